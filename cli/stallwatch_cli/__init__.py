@@ -1,0 +1,1 @@
+"""The `stallwatch` command: one thin module per subcommand."""

@@ -1,0 +1,3 @@
+from stallwatch_cli.main import main
+
+main()

@@ -1,0 +1,107 @@
+"""Option types and options that several commands share."""
+
+import logging
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from stallwatch_proto import units
+from stallwatch_proto.errors import StallwatchError
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class _Parsed(click.ParamType):
+    def __init__(self, name: str, parse: Callable[[str], object]) -> None:
+        self.name = name
+        self._parse = parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self._parse(value) if isinstance(value, str) else value
+        except units.UnitError as error:
+            self.fail(str(error), param, ctx)
+
+
+def _checked_time(text: str) -> str:
+    units.parse_time_ms(text, 0)
+    return text
+
+
+DURATION = _Parsed("duration", units.parse_duration_seconds)  # To seconds.
+SIZE = _Parsed("size", units.parse_size_bytes)
+ADDRESS = _Parsed("host:port", units.parse_address)
+TIME = _Parsed("time", _checked_time)  # Stays text, for the collector's clock to resolve.
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+def combine(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+    """One decorator from several, listed in --help in the order given."""
+
+    def decorate(function: F) -> F:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return decorate
+
+
+def default_data_dir() -> Path:
+    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "stallwatch"
+
+
+data_dir_option = click.option(
+    "--data-dir",
+    type=click.Path(file_okay=False, path_type=Path),
+    default=default_data_dir,
+    show_default="~/.local/share/stallwatch",
+    help="Folder for the spool and the SQLite database.",
+)
+insecure_option = click.option(
+    "--insecure", is_flag=True, help="Allow listening beyond loopback without tokens."
+)
+
+
+def token_options(kind: str, purpose: str) -> Callable[[F], F]:
+    """--KIND-token and --KIND-token-file; pass both values to `resolve_token`."""
+    return combine(
+        click.option(f"--{kind}-token", metavar="TOKEN", help=f"Token for {purpose}."),
+        click.option(f"--{kind}-token-file", type=FILE, help=f"File that holds the {kind} token."),
+    )
+
+
+def resolve_token(token: str | None, file: Path | None) -> str | None:
+    if token and file:
+        raise StallwatchError("give a token or a token file, not both")
+    if file:
+        token = file.read_text(encoding="utf-8-sig", errors="replace")
+        if not token.strip():
+            raise StallwatchError(f"{file}: the token file is empty")
+    token = (token or "").strip()
+    if not (token.isascii() and token.isprintable()):
+        raise StallwatchError("a token must be one line of printable ASCII")
+    return token or None
+
+
+def _start_logging(_ctx: click.Context, _param: click.Parameter, level: str) -> None:
+    formatter = logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%SZ")
+    formatter.converter = time.gmtime
+    handler = logging.StreamHandler()
+    handler.setFormatter(formatter)
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    for package in ("stallwatch_agent", "stallwatch_collector", "stallwatch_cli"):
+        logging.getLogger(package).setLevel(level.upper())
+
+
+log_level_option = click.option(
+    "--log-level",
+    type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
+    default="info",
+    callback=_start_logging,
+    expose_value=False,
+    help="Least important message to log to stderr.",
+)

@@ -1,0 +1,1 @@
+"""The collector: judges windows, stores them and answers questions about them."""

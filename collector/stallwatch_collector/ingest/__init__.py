@@ -1,0 +1,1 @@
+"""The way in: check a window, summarise it, judge it and commit it."""

@@ -1,0 +1,23 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """CI has every service, so a skip there means that something went untested."""
+    report = yield
+    if report.skipped and os.environ.get("STALLWATCH_TEST_NO_SKIPS"):
+        report.outcome = "failed"
+        report.longrepr = f"skips are failures here: {report.longrepr}"
+    return report

@@ -1,0 +1,1 @@
+"""What several tests share: builders, stand-ins and real services."""

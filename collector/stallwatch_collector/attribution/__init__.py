@@ -1,0 +1,1 @@
+"""Names what limited each GPU in one window. Pure: a summary in, verdicts out."""

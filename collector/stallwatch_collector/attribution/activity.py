@@ -1,0 +1,129 @@
+"""What a GPU's or a slice's own signals say, in the terms that the rules use."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from stallwatch_collector.attribution.thresholds import Thresholds
+from stallwatch_collector.summary import DeviceSummary, Readings
+
+_PIPES = {
+    "gpu_tensor_activity": "tensor",
+    "gpu_fp32_activity": "FP32",
+    "gpu_fp16_activity": "FP16",
+    "gpu_fp64_activity": "FP64",
+}
+_LANE_BYTES_PER_SECOND = {1: 0.25e9, 2: 0.5e9, 3: 0.985e9, 4: 1.969e9, 5: 3.938e9, 6: 7.56e9}
+# For recordings without the power limit. The first match wins.
+_RATED_WATTS = (
+    (r"H100.*(PCIe|NVL)", 350),
+    (r"\b(G?H[12]00|H800)\b", 700),
+    (r"\bG?B[23]00\b", 1000),
+    (r"A[18]00.*SXM", 400),
+    (r"V100.*SXM|\b(A40|L40S?|A10G)\b", 300),
+    (r"\b[AVP]100S?\b", 250),
+    (r"\b[TL]4\b", 70),
+)
+
+
+class Activity(NamedTuple):
+    """Ratios are of the time in which the GPU was held. None is not measured."""
+
+    utilization: float
+    sm: float | None
+    pipe: float | None
+    """The busiest arithmetic pipe."""
+    pipe_name: str
+    dram: float | None
+    memory_utilization: float | None
+    power_watts: float | None
+    power_above_idle: float | None
+    """From 0 at idle to 1 at the card's rated limit."""
+    nvlink_bytes_per_second: float
+
+
+class PcieLink(NamedTuple):
+    generation: int
+    lanes: int
+    max_generation: int
+    max_lanes: int
+
+    @property
+    def bytes_per_second(self) -> float:
+        return _LANE_BYTES_PER_SECOND[self.generation] * self.lanes
+
+    @property
+    def degraded(self) -> bool:
+        return self.generation < self.max_generation or self.lanes < self.max_lanes
+
+
+def utilization_of(readings: Readings) -> float | None:
+    """Under MIG the driver withholds utilization, and the engine's activity stands in for it."""
+    means = readings.means
+    for name in ("gpu_utilization", "gpu_graphics_activity", "gpu_sm_activity"):
+        if name in means:
+            return means[name]
+    return None
+
+
+def read_activity(
+    readings: Readings, utilization: float, held: float, model: str, limits: Thresholds
+) -> Activity:
+    """`held` is the share of the window with a holder: a job is not idle before it starts."""
+    means = readings.means
+
+    def while_held(ratio: float | None) -> float | None:
+        return ratio if ratio is None or held >= 1 else min(1.0, ratio / held)
+
+    pipe, pipe_name = None, ""
+    for signal, name in _PIPES.items():
+        if signal in means and (pipe is None or means[signal] > pipe):
+            pipe, pipe_name = means[signal], name
+    return Activity(
+        min(1.0, utilization / held),
+        while_held(means.get("gpu_sm_activity")),
+        while_held(pipe),
+        pipe_name,
+        while_held(means.get("gpu_dram_activity")),
+        while_held(means.get("gpu_memory_utilization")),
+        means.get("gpu_power_watts"),
+        while_held(power_above_idle(readings, model, limits)),
+        max(
+            means.get("gpu_nvlink_rx_bytes_per_second", 0.0),
+            means.get("gpu_nvlink_tx_bytes_per_second", 0.0),
+        ),
+    )
+
+
+def power_above_idle(readings: Readings, model: str, limits: Thresholds) -> float | None:
+    means = readings.means
+    watts = means.get("gpu_power_watts")
+    rated = (
+        means.get("gpu_power_default_limit_watts")
+        or means.get("gpu_power_limit_watts")
+        or _rated_watts(model)
+    )
+    idle = max(limits.idle_power * rated, limits.least_idle_power_watts)
+    if watts is None or rated <= idle:
+        return None
+    return min(1.0, max(0.0, (watts - idle) / (rated - idle)))
+
+
+@lru_cache(maxsize=256)
+def _rated_watts(model: str) -> float:
+    return next((watts for pattern, watts in _RATED_WATTS if re.search(pattern, model, re.I)), 0)
+
+
+def pcie_link(device: DeviceSummary) -> PcieLink | None:
+    """The link at its best in the window, since it slows down between bursts to save power."""
+    readings = device.readings
+    generation = round(readings.peak("gpu_pcie_generation") or 0)
+    lanes = round(readings.peak("gpu_pcie_lanes") or 0)
+    if device.unified_memory or generation not in _LANE_BYTES_PER_SECOND or not lanes:
+        return None
+    return PcieLink(
+        generation,
+        lanes,
+        round(readings.means.get("gpu_pcie_max_generation", 0)),
+        round(readings.means.get("gpu_pcie_max_lanes", 0)),
+    )

@@ -1,0 +1,48 @@
+"""The way in: a verdict for each GPU of a window and for its host, or for one process tree."""
+
+from stallwatch_collector.attribution import advice
+from stallwatch_collector.attribution.devices import judge_device
+from stallwatch_collector.attribution.host_rules import judge_host
+from stallwatch_collector.attribution.suspects import at_most, best_explanation
+from stallwatch_collector.attribution.thread_rules import some_thread_never_rests
+from stallwatch_collector.attribution.thresholds import Thresholds
+from stallwatch_collector.attribution.waiting import Node
+from stallwatch_collector.summary import WindowSummary, WorkloadSummary
+from stallwatch_collector.verdict import Verdict, WindowVerdict
+from stallwatch_collector.vocabulary import Category, Confidence
+
+RULES_VERSION = 1
+"""Raised by every release whose rules can judge a window differently."""
+
+
+def judge(summary: WindowSummary, thresholds: Thresholds) -> WindowVerdict:
+    node = Node(summary, thresholds)
+    return WindowVerdict(
+        RULES_VERSION,
+        judge_host(node.host, node.host_suspects, thresholds),
+        [judge_device(node, device) for device in summary.devices],
+    )
+
+
+def judge_workload(
+    workload: WorkloadSummary, summary: WindowSummary, thresholds: Thresholds
+) -> Verdict:
+    """What limited a workload that has no GPU: where its own time went."""
+    own = workload.readings.means
+    used = own.get("workload_cpu_cores")
+    if used is None:
+        evidence = ("the workload's CPU time could not be read",)
+        return Verdict(Category.UNKNOWN, Confidence.LOW, evidence, advice.RUN_DOCTOR)
+    diagnosis = Node(summary, thresholds).diagnosis(workload)
+    # The host's load is somebody else's while this workload sleeps.
+    suspects = [suspect for suspect in diagnosis.suspects if suspect.confidence != Confidence.LOW]
+    if running := some_thread_never_rests(own, thresholds):
+        suspects.append(running)
+    most = max((suspect.stalled for suspect in suspects), default=0.0)
+    ceiling = Confidence.MEDIUM if diagnosis.missing else Confidence.HIGH
+    wait = max(most, thresholds.host_stall / thresholds.explained_wait)
+    if cause := best_explanation(suspects, wait, thresholds):
+        confidence = cause.confidence if cause is running else at_most(cause.confidence, ceiling)
+        return Verdict(cause.category, confidence, cause.evidence, cause.advice)
+    category = Category.IDLE if used < thresholds.idle_cores else Category.UNDERUSED
+    return Verdict(category, ceiling, (f"it used {used:.2f} cores, with no stall",), advice.NONE)

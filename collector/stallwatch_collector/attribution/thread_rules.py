@@ -1,0 +1,95 @@
+"""Whether the GPU waited for a thread that was running. A hot thread may only be spinning."""
+
+from stallwatch_collector.attribution import advice
+from stallwatch_collector.attribution.host_rules import Means
+from stallwatch_collector.attribution.suspects import Suspect
+from stallwatch_collector.attribution.thresholds import Thresholds
+from stallwatch_collector.vocabulary import Category, Confidence
+
+
+def thread_suspects(
+    own: Means, host: Means, busy: float, fed_siblings: int, limits: Thresholds
+) -> list[Suspect]:
+    """`fed_siblings` counts the workload's other GPUs that may each keep a thread spinning."""
+    found = [workers_cannot_keep_up(own, busy, limits)]
+    if not fed_siblings or own.get("workload_hot_threads", 0.0) >= fed_siblings + 0.5:
+        found.append(main_thread_cannot_keep_up(own, busy, limits))
+    if "workload_cpu_cores" not in own:
+        found.append(some_core_is_saturated(host, limits))
+    return [suspect for suspect in found if suspect]
+
+
+def workers_cannot_keep_up(own: Means, busy: float, limits: Thresholds) -> Suspect | None:
+    ran = own.get("workload_worker_thread_utilization", 0.0)
+    if ran >= limits.hot_thread:
+        confidence = Confidence.HIGH
+    elif _takes_turns(ran, busy, limits):
+        confidence = Confidence.MEDIUM
+    else:
+        return None
+    evidence = f"its busiest worker ran {ran:.0%} of the time"
+    fix = advice.MORE_CORES if uses_all_its_cores(own, limits) else advice.MORE_WORKERS
+    return Suspect(Category.CPU, ran, confidence, (evidence,), fix, measured=False)
+
+
+def main_thread_cannot_keep_up(own: Means, busy: float, limits: Thresholds) -> Suspect | None:
+    """CUDA spins while it waits for the GPU, so only time beyond the GPU's own counts."""
+    ran = own.get("workload_feeder_thread_utilization")
+    if ran is None:
+        if "workload_worker_thread_utilization" in own:
+            return None
+        ran = own.get("workload_busiest_thread_utilization", 0.0)
+    evidence = f"the thread that drives the GPU ran {ran:.0%} of the time"
+    process = own.get("workload_cpu_cores", 0.0) - own.get("workload_worker_cpu_cores", 0.0)
+    if ran >= limits.hot_thread:
+        beyond, confidence = ran - busy, Confidence.HIGH
+    elif _takes_turns(ran, busy, limits) and abs(ran - (1 - busy)) < abs(ran - busy):
+        beyond = ran
+        confidence = Confidence.HIGH if ran > busy + 2 * limits.thread_match else Confidence.MEDIUM
+    elif abs(process - 1) <= limits.thread_match:
+        beyond, confidence = process - busy, Confidence.MEDIUM
+        evidence = f"its threads together used {process:.2f} cores, as under an interpreter lock"
+    else:
+        beyond, confidence = ran - busy, Confidence.MEDIUM
+    if beyond < limits.least_stall:
+        return None
+    return Suspect(
+        Category.CPU, beyond, confidence, (evidence,), advice.RELIEVE_MAIN_THREAD, measured=False
+    )
+
+
+def some_core_is_saturated(host: Means, limits: Thresholds) -> Suspect | None:
+    ran = host.get("host_cpu_busiest_core_utilization", 0.0)
+    if ran < limits.hot_thread:
+        return None
+    evidence = (
+        f"the host's busiest core was {ran:.0%} busy, though not surely with this workload",
+    )
+    return Suspect(
+        Category.CPU, ran, Confidence.LOW, evidence, advice.RELIEVE_MAIN_THREAD, measured=False
+    )
+
+
+def some_thread_never_rests(own: Means, limits: Thresholds) -> Suspect | None:
+    """For a workload with no GPU, where nothing has a reason to spin."""
+    ran = own.get("workload_busiest_thread_utilization", 0.0)
+    used = own.get("workload_cpu_cores", 0.0)
+    evidence = (f"its busiest thread ran {ran:.0%} of the time", f"it used {used:.2f} cores")
+    fix = advice.MORE_CORES if uses_all_its_cores(own, limits) else advice.PARALLELISE
+    if ran >= limits.explained_wait:
+        return Suspect(Category.CPU, ran, Confidence.HIGH, evidence, fix, measured=False)
+    if used >= limits.hot_thread:  # Short-lived processes, or threads that take turns at a lock.
+        return Suspect(Category.CPU, min(1.0, used), Confidence.MEDIUM, evidence, fix, False)
+    return None
+
+
+def uses_all_its_cores(own: Means, limits: Thresholds) -> bool:
+    used = own.get("workload_cpu_cores", 0.0)
+    ceilings = (own.get("workload_cpu_allowed_cores"), own.get("workload_cpu_limit_cores"))
+    return any(cores and used >= limits.saturated * cores for cores in ceilings)
+
+
+def _takes_turns(ran: float, busy: float, limits: Thresholds) -> bool:
+    """Without prefetching, the loader runs just while the GPU waits."""
+    wait = 1 - busy
+    return ran >= limits.clearly_explained_wait * wait and abs(ran - wait) <= limits.thread_match

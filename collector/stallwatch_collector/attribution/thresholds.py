@@ -1,0 +1,126 @@
+"""Every figure that a rule compares against, with the reason for it."""
+
+import dataclasses
+import difflib
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+from stallwatch_proto.errors import StallwatchError
+
+
+def _share(default: float, reason: str) -> float:
+    return dataclasses.field(default=default, metadata={"reason": reason, "most": 1.0})
+
+
+def _amount(default: float, reason: str) -> float:
+    return dataclasses.field(default=default, metadata={"reason": reason, "most": math.inf})
+
+
+@dataclass(frozen=True, slots=True)
+class Thresholds:
+    # Was the GPU working?
+    fed_utilization: float = _share(
+        0.9, "Healthy training leaves gaps of a few percent between steps; more is a wait."
+    )
+    idle_utilization: float = _share(
+        0.02, "Drivers report whole percents, and a health probe alone can show one."
+    )
+    held_memory_bytes: float = _amount(
+        256 * 2**20, "A CUDA context takes more than this; a display server takes less."
+    )
+    spinning_utilization: float = _share(
+        0.97, "A kernel that waits for a peer never leaves the GPU."
+    )
+    spinning_sm_activity: float = _share(
+        0.25, "A lone NCCL kernel occupies about 15% of the multiprocessors."
+    )
+    spinning_power: float = _share(
+        0.18, "Of the range above idle. Hung collectives draw under 0.15, pure FMA work 0.25."
+    )
+    quiet_activity: float = _share(0.03, "Memory or a pipe this little used moves no real data.")
+    idle_power: float = _share(0.17, "Of the limit: what an H100 or a B300 draws with a context.")
+    least_idle_power_watts: float = _amount(28, "A 70 W card idles far above 17% of its limit.")
+    # On what?
+    filled_sm_activity: float = _share(
+        0.7, "Of utilization. Large-batch training shows 0.88, a pipeline bubble 0.45."
+    )
+    sparse_sm_activity: float = _share(
+        0.3, "Of utilization. Below this, kernels are too small to be limited by the GPU."
+    )
+    filled_power: float = _share(
+        0.5, "Of the range above idle. Training draws 0.7 or more, a rank that mostly waits less."
+    )
+    peer_bytes_per_second: float = _amount(
+        1e8, "Control messages stay far below this; exchanging gradients lies above it."
+    )
+    bandwidth_dram_activity: float = _share(0.6, "DRAM activity tops out between 0.8 and 0.9.")
+    bandwidth_memory_utilization: float = _share(
+        0.7, "LLM decode shows 0.87 and STREAM 0.94; prefill and training stay under 0.5."
+    )
+    clear_lead: float = _amount(1.4, "One limit is clear when it is this many times its rival.")
+    throttled_samples: float = _share(0.3, "The slowdown bit flickers during clock changes.")
+    throttled_clock: float = _share(0.95, "Of the highest clock. Above this, nothing was lost.")
+    pcie_reachable: float = _share(0.8, "Copies reach about this share of a link's line rate.")
+    pcie_saturated: float = _share(0.5, "Copies that fill half of the time outweigh all else.")
+    # What did it wait for?
+    explained_wait: float = _share(0.5, "A cause must account for half of the GPU's wait.")
+    clearly_explained_wait: float = _share(0.75, "High confidence needs most of the wait.")
+    least_stall: float = _share(0.05, "Healthy processes stall for a few percent of the time.")
+    hot_thread: float = _share(0.85, "A thread that runs this much has no time to spare.")
+    thread_match: float = _share(
+        0.1, "How closely a thread's running time must equal the wait to be taking turns with it."
+    )
+    saturated: float = _share(0.85, "Cores, a quota, a disk or a link this full have a queue.")
+    throttled_periods: float = _share(0.25, "Bursts hit a quota now and then at little cost.")
+    crowded_wait: float = _share(
+        0.25, "Of the time that threads want a core. More than this spent queueing is a shortage."
+    )
+    least_io_bytes_per_second: float = _amount(
+        1e5, "Waiting with less I/O than this is io_uring or an idle poll, not storage."
+    )
+    deep_disk_queue: float = _amount(2, "An NVMe disk shows 100% busy with one request in flight.")
+    slow_disk_seconds: float = _amount(0.005, "Flash answers within a millisecond unless queued.")
+    streaming_disk_bytes_per_second: float = _amount(
+        1e9, "A disk that is always busy at this rate is near its bandwidth."
+    )
+    thrashing_faults_per_second: float = _amount(
+        100, "Starting a program faults for a moment; thrashing keeps on."
+    )
+    lossy_segments: float = _share(0.01, "TCP loses most of its speed at 1% loss.")
+    least_segments_per_second: float = _amount(100, "With fewer, one lost segment looks like 1%.")
+    host_stall: float = _share(0.25, "Tasks that wait this much of the time limit a host.")
+    idle_cores: float = _amount(0.05, "Timers and heartbeats use less than this.")
+    idle_host_cpu: float = _share(0.05, "A host's own daemons use less than this.")
+    # Findings
+    memory_nearly_full: float = _share(0.95, "One larger batch from here runs out of memory.")
+    loaded_utilization: float = _share(0.5, "A PCIe link slows down by design when idle.")
+    lowered_power_limit: float = _share(0.98, "Of the default limit, with room for rounding.")
+
+    def overridden(self, pairs: Iterable[str]) -> Self:
+        """A copy with each `NAME=VALUE` applied."""
+        fields = {field.name: field for field in dataclasses.fields(self)}
+        changes = {}
+        for pair in pairs:
+            name, equals, text = (part.strip() for part in pair.partition("="))
+            name = name.replace("-", "_")
+            if not equals:
+                raise StallwatchError(f"{pair!r} is not NAME=VALUE, like fed_utilization=0.85")
+            if name not in fields:
+                close = difflib.get_close_matches(name, fields, n=1)
+                hint = f"did you mean {close[0]}?" if close else "docs/verdicts.md lists them"
+                raise StallwatchError(f"there is no threshold named {name!r}; {hint}")
+            changes[name] = _value(name, text, fields[name].metadata["most"])
+        return dataclasses.replace(self, **changes)
+
+
+def _value(name: str, text: str, most: float) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not (math.isfinite(value) and 0 < value <= most):
+        allowed = "a number above 0" + (" and at most 1" if most == 1 else "")
+        raise StallwatchError(f"the threshold {name} must be {allowed}, not {text!r}")
+    return value

@@ -1,0 +1,1 @@
+"""Answers computed from stored totals. Pure: no clock, network or database."""

@@ -1,0 +1,1 @@
+"""Where the GPU time went, what the waiting cost, and which fixes are worth most."""

@@ -1,0 +1,127 @@
+"""Which offers apply to a GPU model, and what they come to per hour."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+from typing import NamedTuple, TypeVar
+
+from pydantic import BaseModel, Field
+
+from stallwatch_collector.pricing.offers import HOURS_PER_YEAR, OwnOffer, Pricing, RentOffer, words
+
+Offer = TypeVar("Offer", OwnOffer, RentOffer)
+
+
+class PricingBasis(BaseModel):
+    example: bool = Field(description="The prices are an example, not the user's own.")
+    as_of: date | None
+    note: str | None = Field(description="The sentence to show beside figures from an example.")
+
+
+def pricing_basis(pricing: Pricing) -> PricingBasis:
+    dated = f" of {pricing.as_of}" if pricing.as_of else ""
+    note = f"These are example prices{dated}, not yours. Give your own with --pricing FILE."
+    return PricingBasis(
+        example=pricing.example, as_of=pricing.as_of, note=note if pricing.example else None
+    )
+
+
+class ServerRates(NamedTuple):
+    """Per server-hour, except for `variable`, which is per used GPU-hour."""
+
+    capital: float
+    upkeep: float
+    idle_power: float
+    variable: float
+
+    @property
+    def running(self) -> float:
+        return self.upkeep + self.idle_power
+
+    @property
+    def fixed(self) -> float:
+        return self.capital + self.running
+
+
+def server_rates(offer: OwnOffer) -> ServerRates:
+    rate, life = offer.discount_rate, offer.life_years
+    # 1 - (1+r)^-L, in a form that stays exact for a tiny rate.
+    discounted_away = -math.expm1(-life * math.log1p(rate))
+    if discounted_away > 1e-12:
+        capital = (offer.price - offer.resale * (1 - discounted_away)) * rate / discounted_away
+    else:
+        capital = (offer.price - offer.resale) / life
+    idle = variable = 0.0
+    if power := offer.power:
+        per_watt_hour = power.pue * power.price_per_kwh / 1000
+        idle = power.idle_watts * per_watt_hour
+        variable = (power.busy_watts - power.idle_watts) / offer.gpus_per_server * per_watt_hour
+    upkeep = sum(offer.yearly_costs.values())
+    return ServerRates(capital / HOURS_PER_YEAR, upkeep / HOURS_PER_YEAR, idle, variable)
+
+
+@dataclass(frozen=True, slots=True)
+class Offers:
+    """All the ways to get one GPU model."""
+
+    gpu: str
+    own: tuple[OwnOffer, ...]
+    reserved: tuple[RentOffer, ...]
+    on_demand: tuple[RentOffer, ...]
+
+
+def _closest(offers: Sequence[Offer], model: frozenset[str]) -> tuple[Offer, ...]:
+    names = [words(offer.gpu) for offer in offers]
+    closest = max((name for name in names if name <= model), key=len, default=None)
+    return tuple(offer for offer, name in zip(offers, names, strict=True) if name == closest)
+
+
+def offers_for(pricing: Pricing, gpu_model: str) -> Offers | None:
+    """Of each kind, those that name the model most fully: `H100 PCIe` goes before `H100`."""
+    model = words(gpu_model)
+    own = _closest(pricing.own, model)
+    reserved = _closest([offer for offer in pricing.rent if offer.reserved], model)
+    on_demand = _closest([offer for offer in pricing.rent if not offer.reserved], model)
+    names = [offer.gpu for offer in own] + [offer.gpu for offer in on_demand + reserved]
+    if not names:
+        return None
+    return Offers(max(names, key=lambda name: len(words(name))), own, reserved, on_demand)
+
+
+class HourlyPrice(BaseModel):
+    gpu_model: str
+    per_gpu_hour: float
+    basis: str
+
+
+def hourly_price(pricing: Pricing, gpu_model: str) -> HourlyPrice | None:
+    """What the installed GPUs cost on average; with none installed, the lowest on-demand price."""
+    offers = offers_for(pricing, gpu_model)
+    if offers is None:
+        return None
+    owned = [_Source.owning(offer) for offer in offers.own]
+    reserved = [_Source.renting(offer) for offer in offers.reserved]
+    on_demand = [_Source.renting(offer) for offer in offers.on_demand]
+    if installed := [source for source in owned + reserved if source.installed_gpus]:
+        cost = sum(source.price * source.installed_gpus for source in installed)
+        price = cost / sum(source.installed_gpus for source in installed)
+        basis = "installed: " + ", ".join(source.name for source in installed)
+    else:
+        price, basis, _ = min(on_demand or reserved or owned)
+    return HourlyPrice(gpu_model=gpu_model, per_gpu_hour=price, basis=basis)
+
+
+class _Source(NamedTuple):
+    price: float
+    name: str
+    installed_gpus: int
+
+    @classmethod
+    def owning(cls, offer: OwnOffer) -> "_Source":
+        rates, gpus = server_rates(offer), offer.gpus_per_server
+        return cls(rates.fixed / gpus + rates.variable, offer.name, offer.installed * gpus)
+
+    @classmethod
+    def renting(cls, offer: RentOffer) -> "_Source":
+        return cls(offer.price_per_gpu_hour, offer.name, offer.installed)

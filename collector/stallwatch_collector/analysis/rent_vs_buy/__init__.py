@@ -1,0 +1,1 @@
+"""The cheapest mix of owned, reserved and on-demand GPUs for a measured demand."""

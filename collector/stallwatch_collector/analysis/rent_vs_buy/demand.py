@@ -1,0 +1,144 @@
+"""Joins the stored series of one priced GPU into one demand, and keeps count of what is missing."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from stallwatch_collector.analysis.rent_vs_buy.load import Floats, Integers
+from stallwatch_collector.usage import DemandSeries
+from stallwatch_collector.vocabulary import ORIGIN_RANK, Origin
+
+COMPLETE_MINUTE = 0.95
+_DEVICELESS = (Origin.SACCT, Origin.DEMAND)
+_COLUMNS = ("observed", "expected", "held", "active", "busy", "pending")
+_OBSERVED, _EXPECTED, _HELD, _ACTIVE, _BUSY, _PENDING = range(len(_COLUMNS))
+
+
+@dataclass(frozen=True, slots=True)
+class Demand:
+    """The arrays hold only the minutes in which enough of the GPUs reported."""
+
+    minutes: Integers
+    held: Floats
+    active: Floats
+    busy: Floats
+    pending: Floats
+    first_minute: int
+    end_minute: int
+    incomplete_minutes: int
+    coverage: float
+    gpu_models: list[str]
+    clusters: list[str]
+    origins: list[str]
+    silent_nodes: list[str]
+    clusters_differ_in_period: bool
+    overruled: list[str]
+    """Origins that showed clearly more demand than the better ones that replaced them."""
+
+
+class _Track(NamedTuple):
+    minutes: Integers
+    columns: Floats
+    gap_gpus: float
+    """The GPUs expected in a minute that is absent between its first and its last."""
+
+    @property
+    def complete(self) -> np.typing.NDArray[np.bool_]:
+        observed, expected = self.columns[_OBSERVED], self.columns[_EXPECTED]
+        return (observed > 0) & (observed >= expected * COMPLETE_MINUTE - 1e-9)
+
+    @property
+    def absent_minutes(self) -> int:
+        return int(self.minutes[-1] - self.minutes[0]) + 1 - len(self.minutes)
+
+
+def join_demand(series: Sequence[DemandSeries]) -> Demand:
+    """`series` is not empty, and neither is any of its members."""
+    grouped: dict[str, dict[str, list[_Track]]] = defaultdict(lambda: defaultdict(list))
+    for one in sorted(series, key=lambda one: ORIGIN_RANK[one.origin]):
+        grouped[one.cluster][one.origin].append(_track(one))
+
+    clusters: list[_Track] = []
+    overruled: set[str] = set()
+    for by_origin in grouped.values():
+        tracks = {origin: _add(models) for origin, models in by_origin.items()}
+        clusters.append(_best_origin(tracks, overruled))
+    total = _add(clusters)
+
+    observed = sum(track.columns[_OBSERVED].sum() for track in clusters)
+    expected = sum(t.columns[_EXPECTED].sum() + t.gap_gpus * t.absent_minutes for t in clusters)
+    complete = total.complete
+    held, active, busy, pending = (column[complete] for column in total.columns[_HELD:])
+    first, end = int(total.minutes[0]), int(total.minutes[-1]) + 1
+    shortest = min(int(track.minutes[-1] - track.minutes[0]) + 1 for track in clusters)
+    return Demand(
+        minutes=total.minutes[complete],
+        held=held,
+        active=active,
+        busy=busy,
+        pending=pending,
+        first_minute=first,
+        end_minute=end,
+        incomplete_minutes=int((~complete).sum()),
+        coverage=min(1.0, float(observed / expected)) if expected else 0.0,
+        gpu_models=sorted({one.gpu_model for one in series}),
+        clusters=sorted(grouped),
+        origins=sorted({one.origin for one in series}, key=ORIGIN_RANK.__getitem__),
+        silent_nodes=sorted({node for one in series for node in one.silent_nodes}),
+        clusters_differ_in_period=shortest < 0.9 * (end - first),
+        overruled=sorted(overruled),
+    )
+
+
+def _track(series: DemandSeries) -> _Track:
+    columns = np.stack([getattr(series, name) for name in _COLUMNS], dtype=np.float64)
+    if series.origin not in _DEVICELESS:
+        return _Track(series.minutes, columns, 0.0)
+    # With no devices to count, the peak stands for the size of the fleet.
+    gpus = max(1.0, float(series.held.max()))
+    columns[:_HELD] *= gpus
+    return _Track(series.minutes, columns, gpus)
+
+
+def _all_minutes(tracks: Iterable[_Track]) -> Integers:
+    minutes = np.sort(np.concatenate([track.minutes for track in tracks]), kind="stable")
+    return minutes[np.diff(minutes, prepend=minutes[0] - 1) > 0]
+
+
+def _add(tracks: Sequence[_Track]) -> _Track:
+    if len(tracks) == 1:
+        return tracks[0]
+    minutes = _all_minutes(tracks)
+    total = np.zeros((len(_COLUMNS), len(minutes)))
+    total[_PENDING] = np.nan
+    for track in tracks:
+        at = np.searchsorted(minutes, track.minutes)
+        total[:_PENDING, at] += track.columns[:_PENDING]
+        queues = np.stack([total[_PENDING, at], track.columns[_PENDING]])
+        total[_PENDING, at] = np.where(np.isnan(queues).all(0), np.nan, np.nansum(queues, 0))
+        total[_EXPECTED, at[0] : at[-1] + 1] += track.gap_gpus
+        total[_EXPECTED, at] -= track.gap_gpus
+    return _Track(minutes, total, sum(track.gap_gpus for track in tracks))
+
+
+def _best_origin(tracks: dict[str, _Track], overruled: set[str]) -> _Track:
+    """Each minute from the best origin that saw it in full; the queue from any that has one."""
+    if len(tracks) == 1:
+        return next(iter(tracks.values()))
+    minutes = _all_minutes(tracks.values())
+    chosen = np.full((len(_COLUMNS), len(minutes)), np.nan)
+    settled = np.zeros(len(minutes), dtype=bool)
+    for origin, track in tracks.items():
+        at, complete = np.searchsorted(minutes, track.minutes), track.complete
+        beaten = settled[at]
+        if track.columns[_HELD, beaten].sum() > 1.25 * chosen[_HELD, at[beaten]].sum():
+            overruled.add(origin)
+        wins = np.isnan(chosen[_OBSERVED, at]) | (complete & ~beaten)
+        chosen[:_PENDING, at[wins]] = track.columns[:_PENDING, wins]
+        settled[at] |= complete
+        unknown = np.isnan(chosen[_PENDING, at])
+        chosen[_PENDING, at[unknown]] = track.columns[_PENDING, unknown]
+    return _Track(minutes, chosen, max(track.gap_gpus for track in tracks.values()))

@@ -1,0 +1,97 @@
+"""A demand as tables by capacity, so that pricing a plan needs no pass over the minutes."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+
+# Demand is a ratio of milliseconds, so 8.0000001 GPUs are 8.
+_ROUNDING = 1e-6
+EXACT_STARTS = 1_000_000
+
+
+class Load:
+    """Index each table by a number of GPUs, from 0 to `peak`."""
+
+    def __init__(self, demand: Floats, most_starts: int = EXACT_STARTS) -> None:
+        self.demand = demand
+        self.interpolated = False
+        """Whether a minimum rental time was worked out for only some of the levels."""
+        self._most_starts = most_starts
+        self._needed = np.ceil(demand - _ROUNDING).astype(np.int64)
+        self._rented: dict[tuple[int, int], Floats] = {}
+        self._stretches: tuple[Integers, Integers, Integers] | None = None
+
+        minutes = np.bincount(self._needed)
+        self.peak = len(minutes) - 1
+        self.share_above: Floats = (len(demand) - np.cumsum(minutes)) / len(demand)
+        """The share of time in which that many GPUs are too few."""
+        fitting = np.cumsum(np.bincount(self._needed, weights=demand)) / len(demand)
+        self._used: Floats = fitting + np.arange(self.peak + 1) * self.share_above
+
+    def used(self, capacity: Integers | int) -> Floats:
+        """mean(min(demand, capacity))"""
+        return self._used[np.minimum(capacity, self.peak)]
+
+    def rented(self, capacity: Integers | int, per_instance: int, minimum_hours: float) -> Floats:
+        """The mean GPUs billed for the demand above `capacity`."""
+        minimum = min(math.ceil(minimum_hours * 60 - _ROUNDING), len(self.demand))
+        if (per_instance, minimum) not in self._rented:
+            billed = self.share_above + self._unused_share(minimum)
+            # Above capacity c, instances are needed at levels c, c + size, c + 2 size, ...
+            levels = np.pad(billed, (0, -len(billed) % per_instance)).reshape(-1, per_instance)
+            table = np.cumsum(levels[::-1], axis=0)[::-1].ravel() * per_instance
+            self._rented[per_instance, minimum] = table
+        return self._rented[per_instance, minimum][np.minimum(capacity, self.peak)]
+
+    def _unused_share(self, minimum: int) -> Floats:
+        """By level, the share of time in which its instance is paid for but not needed.
+
+        An instance that is needed again within its minimum is reused.
+        """
+        if minimum <= 1 or not self.peak:
+            return np.zeros(self.peak + 1)
+        levels, starts, ends = self._stretches = self._stretches or self._find_stretches()
+        count, span = len(self.demand), self._span
+        level = starts // span
+        paid_until = np.minimum(starts + minimum, level * span + count)
+        following = np.searchsorted(starts, paid_until, side="right")
+        paid = np.maximum(paid_until, ends[following - 1]) - starts
+
+        # Walk all levels at once, from each fresh start to the next.
+        fresh = np.zeros(len(starts), dtype=bool)
+        at = np.flatnonzero(np.diff(level, prepend=-1))
+        stop = np.append(at[1:], len(starts))
+        while len(at):
+            fresh[at] = True
+            at = following[at]
+            going = at < stop
+            at, stop = at[going], stop[going]
+        unused = np.bincount(level, weights=paid * fresh - (ends - starts)) / count
+        return np.interp(
+            np.arange(self.peak + 1), np.append(levels, self.peak), np.append(unused, 0)
+        )
+
+    @property
+    def _span(self) -> int:
+        return len(self.demand) + 1
+
+    def _find_stretches(self) -> tuple[Integers, Integers, Integers]:
+        """When demand rises above each level and when it falls back, as level x span + minute."""
+        needed = np.pad(self._needed, 1)
+        stride = max(1, math.ceil(np.abs(np.diff(needed)).sum() / 2 / self._most_starts))
+        self.interpolated = stride > 1
+        height = -(-needed // stride)
+        step = np.diff(height)
+
+        def crossings(minutes: Integers, lowest: Integers) -> Integers:
+            counts = np.abs(step[minutes])
+            first = (lowest[minutes] - np.cumsum(counts) + counts) * self._span + minutes
+            return np.sort(np.repeat(first, counts) + np.arange(counts.sum()) * self._span)
+
+        starts = crossings(np.flatnonzero(step > 0), height[:-1])
+        ends = crossings(np.flatnonzero(step < 0), height[1:])
+        return np.arange(0, self.peak, stride), starts, ends

@@ -1,0 +1,142 @@
+"""The answer's sentences: the recommendation, and what it must not be trusted for."""
+
+from stallwatch_collector.analysis.figures import about, count, listing, percent, quantity, span
+from stallwatch_collector.analysis.rent_vs_buy.answer import ModelAnswer
+from stallwatch_collector.analysis.rent_vs_buy.demand import COMPLETE_MINUTE, Demand
+from stallwatch_collector.pricing.offers import Pricing
+
+FIRM_DAYS = 28
+FIRM_COVERAGE = 0.8
+
+
+def summary(answer: ModelAnswer, pricing: Pricing) -> str:
+    def amount(value: float) -> str:
+        return about(value, pricing.currency)
+
+    sentence = f"{_action(answer)}, for about {amount(answer.best.yearly_cost)} a year"
+    if answer.yearly_saving >= 0.01:
+        sentence += f", {amount(answer.yearly_saving)} less than today"
+    if len(answer.weeks) > 1:
+        fewest, most = answer.servers_range
+        least, greatest = map(amount, answer.yearly_saving_range)
+        servers = count(most, "server") if fewest == most else f"{fewest} to {most} servers"
+        saving = least if least == greatest else f"{least} to {greatest}"
+        sentence += f"; week by week the best is {servers} in all, saving {saving} a year"
+    else:
+        sentence += f"; {span(answer.observed_hours)} of data cannot give a range yet"
+    marks = {
+        "provisional": answer.provisional,
+        "example prices": pricing.example,
+        "synthetic data": "synthetic" in answer.origins,
+    }
+    marked = ", ".join(mark for mark, applies in marks.items() if applies)
+    return f"{sentence} ({marked})." if marked else f"{sentence}."
+
+
+def _action(answer: ModelAnswer) -> str:
+    plan, gpu = answer.best, answer.gpu
+    steps = []
+    if plan.servers_to_buy:
+        more = "more " if plan.servers > plan.servers_to_buy else ""
+        steps.append(f"buy {count(plan.servers_to_buy, f'{more}{gpu} server')}")
+    elif plan.servers:
+        steps.append(f"keep {count(plan.servers, f'installed {gpu} server')}")
+    if plan.servers_to_retire:
+        spare = plan.servers_to_retire
+        which = f"{spare:,} more" if plan.servers else count(spare, f"installed {gpu} server")
+        steps.append(f"retire {which}")
+    named = "" if steps else f"{gpu} "
+    if plan.gpus_to_reserve:
+        more = "more " if plan.reserved_gpus > plan.gpus_to_reserve else ""
+        steps.append(f"reserve {count(plan.gpus_to_reserve, f'{more}{named}GPU')}")
+    elif plan.reserved_gpus:
+        steps.append(f"keep {count(plan.reserved_gpus, f'reserved {named}GPU')}")
+    if not (plan.servers or plan.reserved_gpus):
+        steps.append(f"rent {named}GPUs on demand")
+    elif plan.on_demand_gpu_hours:
+        steps.append("rent the peaks on demand")
+    text = " and ".join(filter(None, [", ".join(steps[:-1]), steps[-1]]))
+    return text[0].upper() + text[1:]
+
+
+def reasons_to_doubt(answer: ModelAnswer) -> list[str]:
+    reasons = []
+    if answer.observed_hours < FIRM_DAYS * 24:
+        reasons.append(
+            f"there are only {span(answer.observed_hours)} of data, and a firm answer needs "
+            f"{FIRM_DAYS} days; `stallwatch import` brings in history"
+        )
+    period_hours = answer.observed_hours + answer.left_out_hours
+    if answer.coverage < FIRM_COVERAGE:
+        reasons.append(f"coverage is {percent(answer.coverage)}, under {percent(FIRM_COVERAGE)}")
+    elif answer.observed_hours < FIRM_COVERAGE * period_hours:
+        reasons.append(f"only {percent(answer.observed_hours / period_hours)} of the period counts")
+    verdicts = [week.recommendation for week in answer.weeks]
+    if len(set(verdicts)) > 1:
+        tally = ", ".join(f"{verdicts.count(v)} for {v}" for v in dict.fromkeys(verdicts))
+        reasons.append(f"the weeks disagree ({tally})")
+    return [f"Provisional: {reason}." for reason in reasons]
+
+
+def caveats(answer: ModelAnswer, demand: Demand, currency: str) -> list[str]:
+    return _about_the_plan(answer, currency) + _about_the_data(demand)
+
+
+def _about_the_plan(answer: ModelAnswer, currency: str) -> list[str]:
+    found = []
+    worst = min((week.recommended_saving for week in answer.weeks), default=0)
+    if worst <= -0.01:
+        found.append(
+            f"If every week were like the worst one, this plan would cost "
+            f"{about(-worst, currency)} a year more than today's."
+        )
+    if answer.queue is None:
+        found.append("The queue was not measured: a full cluster hides demand that had to wait.")
+    elif answer.queue.share_of_time:
+        queue = answer.queue
+        found.append(
+            f"Jobs were queued {percent(queue.share_of_time)} of the time, for "
+            f"{quantity(queue.mean_gpus)} GPUs on average. That demand is not priced; with all of "
+            f"it, the best would be {count(queue.if_served.servers, 'server')}."
+        )
+    if answer.alternatives:
+        found.append(
+            "An alternative assumes that all the work speeds up by its ratio and fits in that "
+            f"GPU's memory, and that the installed {answer.gpu} GPUs are given up."
+        )
+    return found
+
+
+def _about_the_data(demand: Demand) -> list[str]:
+    found = []
+    if demand.incomplete_minutes:
+        found.append(
+            f"Left out: {count(demand.incomplete_minutes, 'minute')} in which under "
+            f"{percent(COMPLETE_MINUTE)} of the GPUs reported."
+        )
+    period = demand.end_minute - demand.first_minute
+    if absent := period - len(demand.minutes) - demand.incomplete_minutes:
+        found.append(
+            f"Left out: {span(absent / 60)} with no data at all. If nothing ran then, the demand "
+            "is lower than shown."
+        )
+    if demand.silent_nodes:
+        found.append(
+            f"Silent for over an hour, and so no longer expected: {listing(demand.silent_nodes)}."
+        )
+    if len(demand.gpu_models) > 1:
+        found.append(
+            f"Counted as one GPU, since the same offers match them: {listing(demand.gpu_models)}. "
+            "Name them more fully in the pricing file to keep them apart."
+        )
+    if demand.clusters_differ_in_period:
+        found.append(
+            f"The clusters ({listing(demand.clusters)}) were added although they cover different "
+            "periods; choose one with --cluster, or a common period with --since."
+        )
+    if demand.overruled:
+        found.append(
+            f"Data from {listing(demand.overruled)} shows more demand than the better origin used "
+            "for the same minutes, which may not cover every node."
+        )
+    return found

@@ -1,0 +1,1 @@
+"""The pricing file: what servers and rented GPUs cost."""

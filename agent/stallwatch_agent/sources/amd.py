@@ -1,0 +1,129 @@
+"""AMD GPUs, from the amdgpu driver's files."""
+
+import math
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from stallwatch_agent.inventory import Gpu, GpuProcess
+from stallwatch_agent.sources.files import KernelFile, number_after, read_attribute
+from stallwatch_agent.sources.source import AbsentError, GpuReading, Reading
+from stallwatch_proto import ingest_pb2 as pb
+
+_AMD = "0x1002"
+_RESCAN_SECONDS = 60
+_DISPLAY_ONLY_BYTES = 2 * 2**30
+# The first file that exists is used. `pcie_bw` is left out, since reading it sleeps for a second.
+_FILES = {
+    "gpu_utilization": (0.01, "gpu_busy_percent"),
+    "gpu_memory_utilization": (0.01, "mem_busy_percent"),
+    "gpu_memory_used_bytes": (1, "mem_info_vram_used"),
+    "gpu_memory_total_bytes": (1, "mem_info_vram_total"),
+    "gpu_power_watts": (1e-6, "hwmon/*/power1_average", "hwmon/*/power1_input"),
+    "gpu_power_limit_watts": (1e-6, "hwmon/*/power1_cap"),
+    "gpu_power_default_limit_watts": (1e-6, "hwmon/*/power1_cap_default"),
+    "gpu_temperature_celsius": (1e-3, "hwmon/*/temp2_input", "hwmon/*/temp1_input"),
+    "gpu_sm_clock_hertz": (1, "hwmon/*/freq1_input"),
+    "gpu_memory_clock_hertz": (1, "hwmon/*/freq2_input"),
+}
+
+
+class _Card:
+    def __init__(self, folder: Path, index: int, compute_ids: dict[int, str]) -> None:
+        unique_id = read_attribute(folder / "unique_id")
+        renders = [int(node.name[7:]) for node in folder.glob("drm/renderD[0-9]*")]
+        self.gpu = Gpu(
+            uuid=f"GPU-{unique_id}" if unique_id.strip("0") else "",
+            index=index,
+            model=read_attribute(folder / "product_name")
+            or f"AMD GPU {read_attribute(folder / 'device')}".strip(),
+            pci_address=folder.name,
+        )
+        self.compute_id = next((compute_ids[n] for n in renders if n in compute_ids), None)
+        self._folder = folder
+        self._files = []
+        for signal, (scale, *patterns) in _FILES.items():
+            paths = [path for pattern in patterns for path in folder.glob(str(pattern))]
+            self._files.append((signal, scale, [KernelFile(path) for path in paths]))
+
+    def read(self, processes: tuple[GpuProcess, ...] | None) -> GpuReading:
+        signals: dict[str, float] = {}
+        if not self._folder.exists():
+            return GpuReading(self.gpu, pb.DEVICE_STATE_LOST)
+        for signal, scale, files in self._files:
+            for file in files:
+                try:
+                    signals[signal] = int(file.read()) * scale
+                    break
+                except (OSError, ValueError):
+                    continue  # Some chips list a file that they cannot fill.
+        if not signals:
+            return GpuReading(self.gpu, pb.DEVICE_STATE_UNREADABLE)
+        if processes is not None:
+            signals["gpu_processes"] = len(processes)
+        return GpuReading(replace(self.gpu, processes=processes), signals=signals)
+
+
+class AmdSource:
+    def __init__(self, sysfs: Path) -> None:
+        self._drm = sysfs / "class/drm"
+        self._kfd = sysfs / "class/kfd/kfd"
+        self._cards: dict[Path, _Card] = {}
+        self._rescan_at = -math.inf
+
+    def read(self, now: float) -> Reading:
+        if now >= self._rescan_at or not self._cards:
+            self._find_cards()
+            self._rescan_at = now + _RESCAN_SECONDS
+        if not self._cards:
+            raise AbsentError("no AMD GPU")
+        gpus = [card.read(self._processes(card.compute_id)) for card in self._cards.values()]
+        problems = [
+            f"GPU {g.gpu.index} is unreadable" for g in gpus if g.state != pb.DEVICE_STATE_OK
+        ]
+        return Reading.with_problems({}, problems, gpus)
+
+    def _find_cards(self) -> None:
+        """A card keeps its index, and stays listed when it drops off the bus."""
+        links = (card / "device" for card in self._drm.glob("card*") if card.name[4:].isdecimal())
+        folders = sorted((link.resolve() for link in links), key=lambda folder: folder.name)
+        compute_ids = self._compute_ids()
+        for folder in filter(_is_accelerator, folders):
+            known = self._cards.get(folder)
+            index = known.gpu.index if known else len(self._cards)
+            self._cards[folder] = _Card(folder, index, compute_ids)
+
+    def _compute_ids(self) -> dict[int, str]:
+        """The compute driver's id for each render node."""
+        ids = {}
+        for node in self._kfd.glob("topology/nodes/*"):
+            properties = read_attribute(node / "properties").encode()
+            if minor := number_after(properties, b"drm_render_minor "):
+                ids[minor] = read_attribute(node / "gpu_id")
+        return ids
+
+    def _processes(self, compute_id: str | None) -> tuple[GpuProcess, ...] | None:
+        if not compute_id:
+            return None
+        try:
+            pids = os.listdir(self._kfd / "proc")
+        except OSError:
+            return None
+        # A process is listed with every GPU that it can see, so only memory shows which it uses.
+        sizes = {pid: read_attribute(self._kfd / f"proc/{pid}/vram_{compute_id}") for pid in pids}
+        return tuple(
+            GpuProcess(int(pid), int(size))
+            for pid, size in sorted(sizes.items())
+            if pid.isdecimal() and re.fullmatch("[1-9][0-9]*", size)
+        )
+
+
+def _is_accelerator(folder: Path) -> bool:
+    """Leaves out the display adapter that many AMD processors have built in."""
+    memory = read_attribute(folder / "mem_info_vram_total")
+    return (
+        read_attribute(folder / "vendor") == _AMD
+        and memory.isdecimal()
+        and int(memory) > _DISPLAY_ONLY_BYTES
+    )

@@ -1,0 +1,110 @@
+"""The process that loads NVML. Arguments: LIBRARY SOCKET MARKER [INDEX_TO_SKIP...]."""
+
+import ctypes
+import mmap
+import os
+import select
+import sys
+import threading
+from collections.abc import Callable
+
+import pynvml as nvml
+
+from stallwatch_agent.sources.nvidia.card import Card
+from stallwatch_agent.sources.nvidia.messages import (
+    HUNG,
+    SKIPPED,
+    UNKNOWN,
+    CardReport,
+    Report,
+    encode,
+)
+from stallwatch_agent.sources.nvidia.xids import XidListener
+from stallwatch_agent.watchdog import Watchdog
+
+_START_PATIENCE_SECONDS = 5.0
+_PATIENCE_SECONDS = 1.0
+_XIDS = -1
+
+
+class _Cards:
+    def __init__(self, count: int, skipped: set[int], marker: mmap.mmap) -> None:
+        self._cards = [Card(index) for index in range(count)]
+        self._marker = marker
+        self._xids = XidListener()
+        self._watchdog: Watchdog[int, CardReport | None] = Watchdog()
+        self._calls: dict[int, Callable[[], CardReport | None]] = {
+            index: self._marked(index) for index in range(count) if index not in skipped
+        }
+        self._calls[_XIDS] = self._poll_xids
+
+    def read(self, patience_seconds: float) -> Report:
+        results = self._watchdog.run(self._calls, patience_seconds)
+        return Report(
+            [self._report(index, results.get(index)) for index in range(len(self._cards))]
+        )
+
+    def _marked(self, index: int) -> Callable[[], CardReport]:
+        """If the library crashes, the marker tells the agent which card it was reading."""
+
+        def read() -> CardReport:
+            self._marker[0] = index + 1
+            try:
+                return self._cards[index].read()
+            finally:
+                self._marker[0] = 0
+
+        return read
+
+    def _poll_xids(self) -> None:
+        self._xids.poll(
+            {i: card.layout.handle for i, card in enumerate(self._cards) if card.layout}
+        )
+
+    def _report(self, index: int, result: CardReport | Exception | None) -> CardReport:
+        if not isinstance(result, CardReport):
+            layout = self._cards[index].layout
+            facts = layout.facts if layout else None
+            if index not in self._calls:
+                return CardReport(SKIPPED, "reading it crashes the driver's library")
+            if result is None:
+                result = CardReport(HUNG, "a driver call has not returned", facts)
+            else:
+                result = CardReport(UNKNOWN, f"{type(result).__name__}: {result}", facts)
+        xids = self._xids.take(index)
+        if xids is not None and result.signals is not None:
+            result.signals["gpu_xid_errors"] = len(xids)
+        return result._replace(xids=xids) if xids else result
+
+
+def _exit_with_agent(connection: int) -> None:
+    """On a thread of its own, which no hung call can hold up."""
+    hangup = select.poll()
+    hangup.register(connection, select.POLLHUP)
+    hangup.poll()
+    os._exit(0)
+
+
+def main(library: str, connection: int, marker: int, *skipped: int) -> None:
+    threading.Thread(target=_exit_with_agent, args=(connection,), daemon=True).start()
+    with open(connection, "wb", closefd=False) as replies:
+
+        def send(report: Report) -> None:
+            replies.write(encode(report))
+            replies.flush()
+
+        try:
+            # The binding loads the library by its bare name, and then finds this one.
+            ctypes.CDLL(library)
+            nvml.nvmlInit()
+            cards = _Cards(nvml.nvmlDeviceGetCount(), set(skipped), mmap.mmap(marker, 1))
+        except (OSError, nvml.NVMLError) as error:
+            send(Report([], getattr(error, "value", nvml.NVML_ERROR_LIBRARY_NOT_FOUND), str(error)))
+            return
+        send(cards.read(_START_PATIENCE_SECONDS))
+        while os.read(connection, 1):
+            send(cards.read(_PATIENCE_SECONDS))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], *map(int, sys.argv[2:]))

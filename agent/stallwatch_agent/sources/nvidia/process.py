@@ -1,0 +1,93 @@
+"""Starts the NVML child, talks to it and ends it."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+import stallwatch_agent
+from stallwatch_agent.sources.nvidia.messages import LENGTH_BYTES, Report, decode
+
+
+class ChildEndedError(Exception):
+    pass
+
+
+class NvmlProcess:
+    def __init__(self, library: str, skipped: Collection[int], inherited: Collection[int]) -> None:
+        self._received = b""
+        self._marker = open(os.memfd_create("nvml-marker"), "r+b", buffering=0)  # noqa: SIM115
+        self._marker.truncate(1)
+        self._connection, theirs = socket.socketpair()
+        descriptors = (theirs.fileno(), self._marker.fileno())
+        search_path = [*filter(None, sys.path), str(Path(stallwatch_agent.__path__[0]).parent)]
+        environment = {k: v for k, v in os.environ.items() if not k.startswith("STALLWATCH_")}
+        module = f"{__package__}.child"
+        with theirs:
+            self._process = subprocess.Popen(
+                # Without site, which costs memory; the agent's own search path stands in for it.
+                [
+                    sys.executable,
+                    "-S",
+                    "-P",
+                    "-m",
+                    module,
+                    library,
+                    *map(str, (*descriptors, *skipped)),
+                ],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                pass_fds=(*descriptors, *inherited),
+                env=environment | {"PYTHONPATH": os.pathsep.join(search_path)},
+                start_new_session=True,  # Ctrl-C must leave it there for the last sample.
+            )
+
+    def request(self) -> None:
+        try:
+            self._connection.send(b"?", socket.MSG_NOSIGNAL)
+        except OSError:
+            raise ChildEndedError from None
+
+    def receive(self, wait_seconds: float) -> Report | None:
+        give_up_at = time.monotonic() + wait_seconds
+        while True:
+            end = LENGTH_BYTES + int.from_bytes(self._received[:LENGTH_BYTES])
+            if len(self._received) >= end:
+                body, self._received = self._received[LENGTH_BYTES:end], self._received[end:]
+                return decode(body)
+            self._connection.settimeout(max(0, give_up_at - time.monotonic()))
+            try:
+                chunk = self._connection.recv(2**16)
+            except (TimeoutError, BlockingIOError):
+                return None
+            except OSError:
+                chunk = b""
+            if not chunk:
+                raise ChildEndedError
+            self._received += chunk
+
+    def card_being_read(self) -> int | None:
+        mark = os.pread(self._marker.fileno(), 1, 0)[0]
+        return mark - 1 if mark else None
+
+    def how_it_ended(self) -> str:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(0.2)
+        code = self._process.returncode or 0
+        return f"{signal.strsignal(-code)}" if code < 0 else f"exit status {code}"
+
+    def end(self) -> None:
+        """A process inside a hung driver may outlive this: see `is_gone`."""
+        self._process.kill()
+        self._connection.close()
+        self._marker.close()
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(0.2)
+
+    def is_gone(self) -> bool:
+        return self._process.poll() is not None

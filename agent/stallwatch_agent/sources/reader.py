@@ -1,0 +1,122 @@
+"""Calls every source once a sample. Errors, stalls, retries and health are handled here alone."""
+
+import logging
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+
+from stallwatch_agent.sources.files import describe
+from stallwatch_agent.sources.source import AbsentError, GpuReading, Reading, Source, SourceState
+from stallwatch_agent.watchdog import Watchdog
+from stallwatch_proto import ingest_pb2 as pb
+from stallwatch_proto import wire
+
+log = logging.getLogger(__name__)
+
+PATIENCE_SECONDS = 2.0
+_ABSENT_RETRY_SECONDS = 30
+_LONGEST_RETRY_SECONDS = 60
+_LOG_AGAIN_SECONDS = 600
+
+
+@dataclass(slots=True)
+class NodeSample:
+    host: dict[str, float]
+    gpus: list[GpuReading]
+
+
+@dataclass(slots=True)
+class _Watched:
+    read: Callable[[], Reading]
+    state: SourceState = SourceState.OK
+    detail: str = ""
+    gpus: list[GpuReading] = field(default_factory=list)
+    failures: int = 0
+    due_at: float = float("-inf")
+    logged_at: dict[SourceState, float] = field(default_factory=dict)
+    logged_state: SourceState = SourceState.OK
+
+
+class Reader:
+    def __init__(
+        self,
+        sources: Mapping[str, Source],
+        clock: Callable[[], float] = time.monotonic,
+        patience_seconds: float = PATIENCE_SECONDS,
+    ) -> None:
+        def timed(source: Source) -> Callable[[], Reading]:
+            return lambda: source.read(clock())
+
+        self._sources = {name: _Watched(timed(source)) for name, source in sources.items()}
+        self._clock = clock
+        self._patience_seconds = patience_seconds
+        self._watchdog: Watchdog[str, Reading] = Watchdog()
+
+    def read(self) -> NodeSample:
+        now = self._clock()
+        due = {name: each.read for name, each in self._sources.items() if each.due_at <= now}
+        results = self._watchdog.run(due, self._patience_seconds)
+        sample = NodeSample({}, [])
+        for name, watched in self._sources.items():
+            if name in due:
+                result = results.get(name)
+                if isinstance(result, Reading):
+                    reading, watched.failures = result, 0
+                else:
+                    reading = _failure(watched, result, now)
+                sample.host.update(reading.signals)
+                if reading.gpus is not None:
+                    watched.gpus = list(reading.gpus)
+                elif watched.gpus:
+                    watched.gpus = [_unreadable(each) for each in watched.gpus]
+                watched.state, watched.detail = reading.state, reading.detail
+                if watched.state is not watched.logged_state:
+                    _log_change(name, watched, now)
+            sample.gpus += watched.gpus
+        return sample
+
+    def health(self) -> list[pb.SourceHealth]:
+        return [
+            pb.SourceHealth(name=name, state=each.state.value, detail=_fit(each.detail))
+            for name, each in self._sources.items()
+        ]
+
+    def close(self) -> None:
+        self._watchdog.close()
+
+
+def _failure(watched: _Watched, error: Exception | None, now: float) -> Reading:
+    if isinstance(error, AbsentError | FileNotFoundError):
+        watched.due_at = now + _ABSENT_RETRY_SECONDS
+        detail = str(error) if isinstance(error, AbsentError) else describe(error)
+        return Reading(state=SourceState.ABSENT, detail=detail)
+    watched.due_at = now + min(2**watched.failures - 1, _LONGEST_RETRY_SECONDS)
+    watched.failures = min(watched.failures + 1, 10)
+    if error is None:
+        return Reading(state=SourceState.STALLED, detail="a read has not returned")
+    return Reading(state=SourceState.FAILED, detail=describe(error))
+
+
+def _unreadable(last: GpuReading) -> GpuReading:
+    gpu = replace(last.gpu, processes=None)
+    state = pb.DEVICE_STATE_UNREADABLE if last.state == pb.DEVICE_STATE_OK else last.state
+    return GpuReading(gpu, state, unified_memory=last.unified_memory)
+
+
+def _log_change(name: str, watched: _Watched, now: float) -> None:
+    """A source that flaps does not flood the log."""
+    state = watched.state
+    if now < watched.logged_at.get(state, float("-inf")) + _LOG_AGAIN_SECONDS:
+        return
+    watched.logged_at[state], watched.logged_state = now, state
+    if state is SourceState.OK:
+        log.info("source %s is ok", name)
+        return
+    # Most nodes lack NFS, RDMA or a GPU vendor, which is not worth a line each.
+    levels = {SourceState.ABSENT: logging.DEBUG, SourceState.RELEASED: logging.INFO}
+    log.log(levels.get(state, logging.WARNING), "source %s is %s: %s", name, state, watched.detail)
+
+
+def _fit(detail: str) -> str:
+    """A path in a detail may hold bytes that are not UTF-8, which protobuf refuses."""
+    return detail.encode(errors="replace")[: wire.MAX_DETAIL_LENGTH].decode(errors="ignore")

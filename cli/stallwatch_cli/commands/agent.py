@@ -1,0 +1,70 @@
+"""`stallwatch agent`"""
+
+import asyncio
+import signal
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from stallwatch_agent.agent import run_agent
+from stallwatch_agent.settings import AgentSettings, TlsSettings, UplinkSettings
+from stallwatch_cli.agent_options import agent_options, agent_settings
+from stallwatch_cli.options import (
+    ADDRESS,
+    FILE,
+    data_dir_option,
+    log_level_option,
+    resolve_token,
+    token_options,
+)
+from stallwatch_proto.units import Address
+
+
+@click.command("agent")
+@click.option(
+    "--collector", type=ADDRESS, default="127.0.0.1:7410", help="The collector's gRPC address."
+)
+@data_dir_option
+@agent_options
+@token_options("write", "sending windows to the collector")
+@click.option("--tls", is_flag=True, help="Connect with TLS. Any --tls-* option implies it.")
+@click.option("--tls-ca", type=FILE, help="Authority that signed the collector's certificate.")
+@click.option("--tls-client-cert", type=FILE, help="This agent's certificate, for mutual TLS.")
+@click.option("--tls-client-key", type=FILE, help="That certificate's private key.")
+@click.option("--tls-server-name", metavar="NAME", help="Name on the collector's certificate.")
+@click.option("--health-address", type=ADDRESS, help="Serve /healthz here, for a liveness probe.")
+@log_level_option
+def command(
+    collector: Address,
+    data_dir: Path,
+    write_token: str | None,
+    write_token_file: Path | None,
+    tls: bool,
+    tls_ca: Path | None,
+    tls_client_cert: Path | None,
+    tls_client_key: Path | None,
+    tls_server_name: str | None,
+    health_address: Address | None,
+    **options: Any,
+) -> None:
+    """Sample this node and stream it to a collector.
+
+    Windows wait on disk until the collector has stored them, so it may be away for days.
+    """
+    read_token = partial(resolve_token, write_token, write_token_file)
+    read_token()  # A bad token is an error now; later it is a warning and another try.
+    security = TlsSettings(tls_ca, tls_client_cert, tls_client_key, tls_server_name)
+    uses_tls = tls or security != TlsSettings()
+    uplink = UplinkSettings(collector, read_token, security if uses_tls else None)
+    settings = agent_settings(options, data_dir, uplink)
+    asyncio.run(_run_until_signalled(replace(settings, health_address=health_address)))
+
+
+async def _run_until_signalled(settings: AgentSettings) -> None:
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    await run_agent(settings, stop)

@@ -119,4 +119,18 @@ WORKLOAD_SIGNALS = (
         PER_SECOND,
         "Those sent again or arriving after a gap.",
     ),
+    Signal(225, "workload_memory_cache_bytes", BYTES, "File cache charged to its cgroup."),
+    Signal(
+        226,
+        "workload_memory_pressure_full",
+        RATIO,
+        "Share of time in which all of its active tasks waited for memory.",
+    ),
+    Signal(
+        227,
+        "workload_io_pressure_full",
+        RATIO,
+        "Share of time in which all of its active tasks waited for I/O.",
+    ),
+    Signal(228, "workload_active_workers", NUMBER, "Processes with no GPU context that ran."),
 )

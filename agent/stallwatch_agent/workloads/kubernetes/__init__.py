@@ -1,0 +1,1 @@
+"""Pods: which devices the kubelet gave them, and what the API server calls them."""

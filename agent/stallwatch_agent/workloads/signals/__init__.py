@@ -1,0 +1,1 @@
+"""A workload's own signals, read within a fixed budget."""

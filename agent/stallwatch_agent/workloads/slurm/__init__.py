@@ -1,0 +1,1 @@
+"""Slurm jobs: their names and the GPUs that they were given."""

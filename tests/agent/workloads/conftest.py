@@ -1,0 +1,21 @@
+import pytest
+
+from tests.support.fake_node import FakeNode, Watch
+
+
+@pytest.fixture
+def node(tmp_path):
+    return FakeNode(tmp_path)
+
+
+@pytest.fixture
+def watch():
+    started = []
+
+    def start(settings, **options):
+        started.append(Watch(settings, **options))
+        return started[-1]
+
+    yield start
+    for each in started:
+        each.tracker.close()

@@ -1,0 +1,157 @@
+"""What the columns of a log mean, and how their cells become readings."""
+
+import math
+import re
+from collections.abc import Sequence
+
+from stallwatch_collector.textfiles.errors import AmbiguousError, SpellingError, quoted
+from stallwatch_collector.textfiles.numbers import NumberReader, is_missing, split_unit
+from stallwatch_proto import ingest_pb2 as pb
+
+# Each starts with the unit that nvidia-smi means when it prints none.
+_PERCENT = {"%": 0.01}
+_BYTES = {"mib": 2.0**20, "gib": 2.0**30, "kib": 2.0**10, "mb": 1e6, "gb": 1e9, "b": 1.0}
+_WATTS = {"w": 1.0, "mw": 1e-3, "kw": 1e3}
+_HERTZ = {"mhz": 1e6, "ghz": 1e9}
+_CELSIUS = {"c": 1.0, "°c": 1.0}
+_PLAIN = {"x": 1.0}
+
+# A signal, its units, and the fields that give it: the first one present is used.
+_SIGNALS = (
+    ("gpu_utilization", _PERCENT, "utilization.gpu"),
+    ("gpu_memory_utilization", _PERCENT, "utilization.memory"),
+    ("gpu_memory_used_bytes", _BYTES, "memory.used"),
+    ("gpu_memory_total_bytes", _BYTES, "memory.total"),
+    ("gpu_power_watts", _WATTS, "power.draw power.draw.average power.draw.instant"),
+    ("gpu_power_limit_watts", _WATTS, "enforced.power.limit power.limit"),
+    ("gpu_power_default_limit_watts", _WATTS, "power.default_limit"),
+    ("gpu_temperature_celsius", _CELSIUS, "temperature.gpu"),
+    ("gpu_sm_clock_hertz", _HERTZ, "clocks.current.sm clocks.sm clocks.current.graphics clocks.gr"),
+    ("gpu_sm_clock_max_hertz", _HERTZ, "clocks.max.sm clocks.max.graphics clocks.max.gr"),
+    ("gpu_memory_clock_hertz", _HERTZ, "clocks.current.memory clocks.mem"),
+    ("gpu_pcie_generation", _PLAIN, "pcie.link.gen.gpucurrent pcie.link.gen.current"),
+    ("gpu_pcie_lanes", _PLAIN, "pcie.link.width.current"),
+    ("gpu_pcie_max_generation", _PLAIN, "pcie.link.gen.max"),
+    ("gpu_pcie_max_lanes", _PLAIN, "pcie.link.width.max"),
+)
+CLOCK_EVENTS = "gpu_clock_event_reasons"
+_CLOCK_EVENT_BITS = {
+    "gpu_idle": 0x1,
+    "applications_clocks_setting": 0x2,
+    "sw_power_cap": 0x4,
+    "hw_slowdown": 0x8,
+    "sync_boost": 0x10,
+    "sw_thermal_slowdown": 0x20,
+    "hw_thermal_slowdown": 0x40,
+    "hw_power_brake_slowdown": 0x80,
+}
+_STATES = {
+    "[gpu is lost]": pb.DEVICE_STATE_LOST,
+    "[gpu requires reset]": pb.DEVICE_STATE_RESET_REQUIRED,
+}
+_SIGNAL_FIELDS = {name for _, _, names in _SIGNALS for name in names.split()}
+_HEADING = re.compile(r"(.*?)[\s_]*(?:[\[(](.*)[\])])?", re.DOTALL)
+_MAX_REMEMBERED = 20_000
+
+
+def _field_and_unit(heading: str) -> tuple[str, str]:
+    match = _HEADING.fullmatch(heading.strip().casefold())
+    assert match
+    return match[1].replace("clocks_throttle_", "clocks_event_"), match[2] or ""
+
+
+def is_header(cells: Sequence[str]) -> bool:
+    return any(_field_and_unit(cell)[0] in _SIGNAL_FIELDS for cell in cells)
+
+
+def state_of(cells: Sequence[str]) -> int:
+    found = (_STATES.get(cell.lower()) for cell in cells if cell.startswith("["))
+    return next(filter(None, found), pb.DEVICE_STATE_OK)
+
+
+class Field:
+    """One column that gives a signal. A log repeats few spellings, so they are remembered."""
+
+    def __init__(self, signal: str, column: int, numbers: NumberReader) -> None:
+        self.signal = signal
+        self.column = column
+        self.remembered: dict[str, float] = {}
+        self._numbers = numbers
+
+    def read(self, cell: str) -> float:
+        """In base units; NaN for `[N/A]`, `[Not Supported]` and their like."""
+        absent = is_missing(cell) or cell[0] == "[" or cell.lower() in ("err!", "not supported")
+        value = math.nan if absent else self._parse(cell)
+        if len(self.remembered) >= _MAX_REMEMBERED:
+            self.remembered.clear()
+        self.remembered[cell] = value
+        return value
+
+    def _parse(self, cell: str) -> float:
+        raise NotImplementedError
+
+
+class _Quantity(Field):
+    def __init__(
+        self, signal: str, column: int, numbers: NumberReader, units: dict[str, float], unit: str
+    ) -> None:
+        super().__init__(signal, column, numbers)
+        self._units = units
+        self._unit = unit or next(iter(units))
+
+    def _parse(self, cell: str) -> float:
+        number, unit = split_unit(cell)
+        unit = unit.lower() or self._unit
+        if unit not in self._units:
+            raise SpellingError(f"{quoted(cell)} is not a number of {next(iter(self._units))}")
+        return self._numbers.read(number) * self._units[unit]
+
+
+class _Mask(Field):
+    def _parse(self, cell: str) -> float:
+        if not re.fullmatch("0x[0-9a-f]{1,16}", cell.lower()):
+            raise SpellingError(f"{quoted(cell)} is not a bit mask")
+        return int(cell, 16)
+
+
+class _Bit(Field):
+    def __init__(self, column: int, numbers: NumberReader, bit: int) -> None:
+        super().__init__(CLOCK_EVENTS, column, numbers)
+        self._values = {"active": bit, "not active": 0}
+
+    def _parse(self, cell: str) -> float:
+        if cell.lower() not in self._values:
+            raise SpellingError(f"{quoted(cell)} is neither Active nor Not Active")
+        return self._values[cell.lower()]
+
+
+class Layout:
+    """Where a header puts each thing that we use. None where the log lacks it."""
+
+    def __init__(self, header: Sequence[str], numbers: NumberReader) -> None:
+        self.header = list(header)
+        headings = [_field_and_unit(heading) for heading in header]
+        columns = {name: at for at, (name, _) in reversed(list(enumerate(headings)))}
+
+        def find(names: str) -> int | None:
+            return next((columns[name] for name in names.split() if name in columns), None)
+
+        self.time = find("timestamp time datetime date")
+        self.node = find("hostname host node")
+        self.uuid = find("uuid gpu_uuid")
+        self.index = find("index gpu gpu_index")
+        self.address = find("pci.bus_id gpu_bus_id pci.bus serial gpu_serial")
+        self.model = find("name gpu_name")
+        self.fields: list[Field] = []
+        for signal, units, names in _SIGNALS:
+            if (at := find(names)) is not None:
+                unit = headings[at][1]
+                if unit and unit not in units:
+                    raise AmbiguousError(f"the unit of {quoted(header[at])} is not one we know")
+                self.fields.append(_Quantity(signal, at, numbers, units, unit))
+        if (at := find("clocks_event_reasons.active")) is not None:
+            self.fields.append(_Mask(CLOCK_EVENTS, at, numbers))
+        else:
+            for reason, bit in _CLOCK_EVENT_BITS.items():
+                if (at := find(f"clocks_event_reasons.{reason}")) is not None:
+                    self.fields.append(_Bit(at, numbers, bit))

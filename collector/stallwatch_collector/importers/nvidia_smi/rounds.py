@@ -1,0 +1,144 @@
+"""Gathers one node's rows into rounds, one row a GPU, and the rounds into tracks."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from stallwatch_collector.importers.tally import Tally
+from stallwatch_collector.importers.tracks import CardTrack, NodeTrack, Signals, cut_windows
+from stallwatch_collector.vocabulary import Origin
+from stallwatch_proto import ingest_pb2 as pb
+from stallwatch_proto.units import HOUR_MS
+
+# One missed round is bridged. After a longer silence the log was not running.
+GAP_INTERVALS = 2.5
+_ALIKE = 0.1
+_STEPS_TO_A_NEW_INTERVAL = 3
+
+
+class Card(NamedTuple):
+    uuid: str
+    position: int
+    model: str
+
+
+@dataclass(slots=True)
+class _Rows:
+    rounds: list[int] = field(default_factory=list)
+    values: list[Sequence[float]] = field(default_factory=list)
+    states: list[int] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class Pace:
+    interval_ms: int
+    fixed: bool
+    """The user gave the interval, so it is not learnt anew as the log goes on."""
+    window_ms: int
+
+
+class NodeRounds:
+    """A round stands for the time until the next one, or for one interval before a gap."""
+
+    def __init__(self, cluster: str, node: str, pace: Pace, tally: Tally) -> None:
+        self._cluster, self._node, self._pace, self._tally = cluster, node, pace, tally
+        self._interval_ms = pace.interval_ms
+        self._step_ms, self._alike_steps = 0, 0
+        self._starts: list[int] = []
+        self._ends: list[int] = []
+        self._rows: dict[Card, _Rows] = {}
+        self._round: dict[Card, tuple[int, Sequence[float], int]] = {}
+        self._round_ms = 0
+
+    def add(self, line: int, time_ms: int, card: Card, values: Sequence[float], state: int) -> bool:
+        """False, with the row not taken, where time ran backwards: `finish`, then add it again."""
+        if self._round:
+            step_ms = time_ms - self._round_ms
+            earlier = self._round.get(card)
+            if earlier and earlier[0] == time_ms:
+                self._tally.skip("repeated row", f"line {line}")
+                self._tally.read -= 1
+                return True
+            if step_ms < 0 or (earlier and not step_ms):
+                return False
+            if earlier or step_ms > 0.9 * self._interval_ms:
+                self._close_round(self._held_ms(step_ms))
+        if not self._round:
+            self._round_ms = time_ms
+        self._round[card] = time_ms, values, state
+        return True
+
+    def whole_windows(self, signals: Sequence[str]) -> Iterator[pb.Window]:
+        """Gives the windows that can get no more rows, and keeps the rest."""
+        if not self._starts:
+            return
+        boundary_ms = self._round_ms - self._round_ms % self._pace.window_ms
+        starts, ends, rows = np.array(self._starts), np.array(self._ends), self._rows
+        done = int(np.searchsorted(starts, boundary_ms))
+        kept = int(np.searchsorted(ends, boundary_ms, side="right"))
+        yield from self._windows(signals, done, boundary_ms)
+        self._starts = np.maximum(starts[kept:], boundary_ms).tolist()
+        self._ends = ends[kept:].tolist()
+        self._rows = {}
+        for card, its in rows.items():
+            if (at := int(np.searchsorted(its.rounds, kept))) < len(its.rounds):
+                rounds = [each - kept for each in its.rounds[at:]]
+                self._rows[card] = _Rows(rounds, its.values[at:], its.states[at:])
+
+    def finish(self, signals: Sequence[str]) -> Iterator[pb.Window]:
+        if self._round:
+            self._close_round(self._interval_ms)
+            yield from self._windows(signals, len(self._starts), self._ends[-1])
+        self._starts, self._ends, self._rows = [], [], {}
+
+    def _held_ms(self, step_ms: int) -> int:
+        alike = abs(step_ms - self._step_ms) <= _ALIKE * step_ms
+        self._step_ms, self._alike_steps = step_ms, self._alike_steps + 1 if alike else 1
+        settled = self._alike_steps >= _STEPS_TO_A_NEW_INTERVAL and step_ms <= HOUR_MS
+        changed = abs(step_ms - self._interval_ms) > _ALIKE * step_ms
+        if settled and changed and not self._pace.fixed:
+            self._interval_ms = step_ms
+        if step_ms <= GAP_INTERVALS * self._interval_ms:
+            return step_ms
+        self._tally.skip("gap, left unobserved")
+        return self._interval_ms
+
+    def _close_round(self, held_ms: int) -> None:
+        number = len(self._starts)
+        self._starts.append(self._round_ms)
+        self._ends.append(self._round_ms + held_ms)
+        for card, (_, values, state) in self._round.items():
+            rows = self._rows.get(card) or self._rows.setdefault(card, _Rows())
+            rows.rounds.append(number)
+            rows.values.append(values)
+            rows.states.append(state)
+        self._round = {}
+
+    def _windows(self, signals: Sequence[str], count: int, until_ms: int) -> Iterator[pb.Window]:
+        if not count:
+            return
+        cards = []
+        for card, rows in self._rows.items():
+            present = np.zeros(len(self._starts), np.bool_)
+            states = np.zeros(len(self._starts), np.int64)
+            values = np.full((len(signals), len(self._starts)), np.nan)
+            rounds = np.array(rows.rounds)
+            present[rounds], states[rounds] = True, rows.states
+            values[:, rounds] = np.array(rows.values).T
+            by_name = _by_name(signals, values[:, :count])
+            cards.append(CardTrack(*card, present[:count], by_name, states=states[:count]))
+        starts, ends = np.array(self._starts[:count]), np.minimum(self._ends[:count], until_ms)
+        track = NodeTrack(self._cluster, self._node, Origin.NVIDIA_SMI, starts, ends, cards)
+        yield from cut_windows(track, self._pace.window_ms, self._tally)
+
+
+def _by_name(signals: Sequence[str], values: np.ndarray) -> Signals:
+    """A name comes twice only where a mask is logged bit by bit, and those bits add up."""
+    by_name: Signals = {}
+    for name, row in zip(signals, values, strict=True):
+        if name in by_name:
+            row = np.where(np.isnan(row), by_name[name], np.nan_to_num(by_name[name]) + row)
+        by_name[name] = row
+    return by_name

@@ -1,0 +1,177 @@
+"""Queries a Prometheus server. No message from here holds a credential."""
+
+import base64
+import ssl
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import httpx
+import numpy as np
+
+from stallwatch_collector.importers.tracks import Floats
+from stallwatch_collector.textfiles.errors import quoted
+from stallwatch_proto.errors import StallwatchError
+
+MAX_STEPS = 10_000  # Prometheus refuses a range of over 11,000 points a series.
+_TIMEOUT = httpx.Timeout(150, connect=10)  # Prometheus gives up on a query after two minutes.
+_RETRY_SECONDS = (0.5, 2, 8)
+_PASSING_STATUSES = (429, 502, 503, 504)
+
+Labels = Mapping[str, str]
+
+
+class Steps(NamedTuple):
+    """Consecutive spans of one length."""
+
+    start_ms: int
+    step_ms: int
+    length: int
+
+    def part(self, first: int, length: int) -> "Steps":
+        length = min(length, self.length - first)
+        return Steps(self.start_ms + first * self.step_ms, self.step_ms, length)
+
+
+class Series(NamedTuple):
+    labels: Labels
+    values: Floats
+    """One for each step, evaluated at its end; NaN where there is none."""
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    token: str | None = field(default=None, repr=False)
+    user: str | None = None
+    password: str | None = field(default=None, repr=False)
+    tenant: str | None = None
+    ca_file: Path | None = None
+
+
+class _TooMuchError(StallwatchError):
+    """The server would answer a shorter range."""
+
+
+def _parsed(url: str) -> httpx.URL:
+    try:
+        parsed = httpx.URL(url if "://" in url else f"http://{url}")
+    except httpx.InvalidURL:
+        parsed = httpx.URL()
+    # A slash in a password makes the rest of it look like a path, which would then be shown.
+    if parsed.scheme not in ("http", "https") or not parsed.host or b"@" in parsed.raw_path:
+        raise StallwatchError("the Prometheus URL is not valid; write it like http://HOST:9090")
+    return parsed
+
+
+def _authorization(url: httpx.URL, access: Access) -> dict[str, str]:
+    user, password = access.user or url.username, access.password or url.password
+    if access.token and (user or password):
+        raise StallwatchError("give Prometheus a token, or a user and a password, not both")
+    if user or password:
+        pair = base64.b64encode(f"{user}:{password}".encode(errors="surrogateescape"))
+        return {"Authorization": f"Basic {pair.decode()}"}
+    return {"Authorization": f"Bearer {access.token}"} if access.token else {}
+
+
+class Server:
+    def __init__(self, url: str, access: Access) -> None:
+        parsed = _parsed(url)
+        path = parsed.path.rstrip("/")
+        for page in ("/graph", "/query_range", "/query", "/api/v1"):  # As pasted from a browser.
+            path = path.removesuffix(page)
+        self.url = f"{parsed.scheme}://{parsed.netloc.decode()}{path}"
+        """Without credentials, so fit to show and to store."""
+        headers = _authorization(parsed, access)
+        if access.tenant:
+            if not (access.tenant.isascii() and access.tenant.isprintable()):
+                raise StallwatchError("a tenant must be one line of printable ASCII")
+            headers["X-Scope-OrgID"] = access.tenant.strip()
+        try:
+            verify = ssl.create_default_context(cafile=access.ca_file)
+        except ssl.SSLError:
+            raise StallwatchError(f"{access.ca_file}: this is not a PEM certificate") from None
+        self._http = httpx.Client(headers=headers, timeout=_TIMEOUT, verify=verify)
+
+    def close(self) -> None:
+        self._http.close()
+
+    def sample_times_ms(self, range_selector: str, at_ms: int) -> list[list[int]]:
+        """When each selected series was scraped."""
+        result = self._get("query", {"query": range_selector, "time": _seconds(at_ms)})
+        return [[round(at * 1000) for at, _ in each["values"]] for each in result]
+
+    def query_steps(self, query: str, steps: Steps) -> list[Series]:
+        found: dict[tuple[tuple[str, str], ...], Series] = {}
+        todo = [(first, MAX_STEPS) for first in range(0, steps.length, MAX_STEPS)]
+        while todo:
+            first, length = todo.pop()
+            part = steps.part(first, length)
+            try:
+                result = self._query_range(query, part)
+            except _TooMuchError:
+                if part.length == 1:
+                    raise
+                half = part.length // 2
+                todo += [(first, half), (first + half, part.length - half)]
+                continue
+            for each in result:
+                key = tuple(sorted(each["metric"].items()))
+                if key not in found:
+                    found[key] = Series(each["metric"], np.full(steps.length, np.nan))
+                ends, texts = zip(*each["values"], strict=True)
+                at = np.rint((np.array(ends) * 1000 - steps.start_ms) / steps.step_ms) - 1
+                inside = (at >= 0) & (at < steps.length)
+                values = np.fromiter(map(float, texts), np.float64, len(texts))
+                found[key].values[at[inside].astype(np.int64)] = values[inside]
+        return [found[key] for key in sorted(found)]
+
+    def _query_range(self, query: str, steps: Steps) -> list[Any]:
+        parameters = {
+            "query": query,
+            "start": _seconds(steps.start_ms + steps.step_ms),
+            "end": _seconds(steps.start_ms + steps.length * steps.step_ms),
+            "step": _seconds(steps.step_ms),
+        }
+        return self._get("query_range", parameters)
+
+    def _get(self, endpoint: str, parameters: dict[str, str]) -> list[Any]:
+        response = self._request(f"{self.url}/api/v1/{endpoint}", parameters)
+        status = f"{self.url} answered {response.status_code} {response.reason_phrase}"
+        if response.status_code in (401, 403):
+            raise StallwatchError(
+                f"{status}; check --prometheus-token, or --prometheus-user and its password"
+            )
+        if response.is_redirect:
+            raise StallwatchError(f"{status}; give the address that it redirects to")
+        try:
+            answer = response.json()
+            if answer["status"] == "success":
+                return list(answer["data"]["result"])
+            cause = str(answer["error"])
+        except (ValueError, KeyError, TypeError):
+            raise StallwatchError(
+                f"{status}, but not as Prometheus's query API does; "
+                "give the server's address, not an exporter's or Grafana's"
+            ) from None
+        too_much = any(word in cause for word in ("too many samples", "exceeded", "timed out"))
+        shown = cause[:300] if cause.isprintable() else quoted(cause)
+        raise (_TooMuchError if too_much else StallwatchError)(f"{status}: {shown}")
+
+    def _request(self, url: str, parameters: dict[str, str]) -> httpx.Response:
+        pauses = list(_RETRY_SECONDS)
+        while True:
+            try:
+                response = self._http.get(url, params=parameters)
+                if response.status_code not in _PASSING_STATUSES or not pauses:
+                    return response
+            except httpx.HTTPError as error:
+                if isinstance(error, httpx.ConnectError | httpx.TimeoutException) or not pauses:
+                    cause = str(error) or type(error).__name__
+                    raise StallwatchError(f"cannot reach {self.url}: {cause}") from None
+            time.sleep(pauses.pop(0))
+
+
+def _seconds(ms: int) -> str:
+    return f"{ms / 1000:.3f}"

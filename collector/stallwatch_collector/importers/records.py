@@ -1,0 +1,72 @@
+"""Demand as it is sent and stored. These records are kept for ever, so fields are only added."""
+
+from typing import Annotated, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from stallwatch_proto import wire
+
+MAX_BATCH_RECORDS = 10_000
+MAX_BATCH_WINDOWS = 500
+MAX_GPUS = 10_000_000
+
+Time = Annotated[int, Field(ge=946_684_800_000, le=7_258_118_400_000)]  # The years 2000 to 2200.
+Gpus = Annotated[float, Field(ge=0, le=MAX_GPUS, allow_inf_nan=False)]
+Name = Annotated[
+    str, Field(min_length=1, max_length=wire.MAX_NAME_LENGTH, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$")
+]
+
+
+def printable(name: str) -> str:
+    """A name from a file, made fit to be a `Name`."""
+    clipped = name[: wire.MAX_NAME_LENGTH]
+    if clipped.isprintable():
+        return clipped
+    return "".join(each if each.isprintable() else "\ufffd" for each in clipped)
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Levels(_Record):
+    """GPUs held and queued over spans of time that do not overlap, in rising order."""
+
+    gpu_model: Name
+    spans: Annotated[
+        list[tuple[Time, Time, Gpus, Gpus | None]],
+        Field(
+            min_length=1,
+            max_length=MAX_BATCH_RECORDS,
+            description="Start and end in Unix milliseconds, GPUs held, and GPUs queued or null.",
+        ),
+    ]
+
+    @model_validator(mode="after")
+    def _rising(self) -> Self:
+        reached_ms = 0
+        for start_ms, end_ms, _, _ in self.spans:
+            if not reached_ms <= start_ms < end_ms:
+                raise ValueError("spans must rise, and must not overlap")
+            reached_ms = end_ms
+        return self
+
+
+class Job(_Record):
+    """One run of a Slurm job, as one listing saw it."""
+
+    id: Name
+    owner: Name
+    gpus: Annotated[dict[Name, Gpus], Field(max_length=16, description="By GPU model.")]
+    submit_ms: Time | None = None
+    start_ms: Time | None = None
+    end_ms: Annotated[Time | None, Field(description="Null if it had not ended.")] = None
+
+
+class DemandBatch(_Record):
+    levels: Levels | None = None
+    jobs: Annotated[list[Job], Field(max_length=MAX_BATCH_RECORDS)] = []
+    period_ms: Annotated[
+        tuple[Time, Time] | None,
+        Field(description="The time that the listing of jobs covers; sent with the last batch."),
+    ] = None

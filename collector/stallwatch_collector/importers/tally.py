@@ -1,0 +1,64 @@
+"""What an importer read, skipped and assumed: the summary that ends every import."""
+
+from dataclasses import dataclass, field
+
+from stallwatch_collector.textfiles.tables import Table
+from stallwatch_collector.textfiles.times import TimeReader
+
+ASSUMED_UTC = "The times name no zone, so UTC was assumed; --timezone sets another."
+
+# A few stray lines are normal in a log. More than this means that we misread its layout.
+_MAX_STRAY_ROWS = 20
+_MAX_STRAY_SHARE = 0.1
+
+
+@dataclass(slots=True)
+class Skipped:
+    count: int
+    first: str
+    """Where it first happened, or empty."""
+
+
+@dataclass(slots=True)
+class Tally:
+    unit: str = "row"
+    read: int = 0
+    skipped: dict[str, Skipped] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    done: float = 0
+    total: float | None = None
+    """Progress through a source that is not a file."""
+    _unreadable: int = 0
+    _first_unreadable: tuple[int, str] | None = None
+
+    def skip(self, reason: str, first: str = "", count: int = 1) -> None:
+        if count:
+            self.skipped.setdefault(reason, Skipped(0, first)).count += count
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def unreadable(self, table: Table, line: int, cause: object) -> None:
+        """Skips a stray row, and stops the import when they are no longer stray."""
+        self.skip("unreadable row", f"line {line}: {cause}")
+        self._unreadable += 1
+        self._first_unreadable = self._first_unreadable or (line, str(cause))
+        if self._unreadable > max(_MAX_STRAY_ROWS * 50, self.read):
+            self._refuse(table)
+
+    def close(self, table: Table, times: TimeReader) -> None:
+        stray = self._unreadable
+        too_many = stray > max(_MAX_STRAY_ROWS, self.read * _MAX_STRAY_SHARE)
+        if too_many or stray > self.read + 2 or (stray and not self.read):
+            self._refuse(table)
+        for reason, count in table.passed_over.items():
+            self.skip(reason, count=count)
+        if times.assumed_utc:
+            self.note(ASSUMED_UTC)
+
+    def _refuse(self, table: Table) -> None:
+        assert self._first_unreadable
+        line, cause = self._first_unreadable
+        others = self._unreadable - 1
+        raise table.text.error(cause + (f" ({others:,} more rows failed)" if others else ""), line)

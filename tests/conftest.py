@@ -3,6 +3,8 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.databases import database, database_url, postgres  # noqa: F401
+
 settings.register_profile(
     "seeded",
     derandomize=True,

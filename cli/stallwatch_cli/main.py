@@ -81,7 +81,7 @@ def _module_name(command: str) -> str:
 )
 @click.version_option(__version__, message="stallwatch %(version)s")
 def cli() -> None:
-    """What each GPU was waiting for, whose job it was, what that cost, and whether to rent or buy."""
+    """What each GPU waited for, whose job it was, what that cost, and whether to rent or buy."""
 
 
 def main() -> None:

@@ -15,7 +15,7 @@ from stallwatch_proto.errors import StallwatchError
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-class _Parsed(click.ParamType):
+class _Parsed(click.ParamType):  # type: ignore[type-arg]  # Not generic in older click.
     def __init__(self, name: str, parse: Callable[[str], object]) -> None:
         self.name = name
         self._parse = parse
@@ -61,6 +61,14 @@ data_dir_option = click.option(
     show_default="~/.local/share/stallwatch",
     help="Folder for the spool and the SQLite database.",
 )
+db_option = click.option(
+    "--db", metavar="URL", help="postgresql://… or sqlite:///…, instead of the file in --data-dir."
+)
+threshold_option = click.option(
+    "--threshold", metavar="NAME=VALUE", multiple=True, help="Override a rule's threshold."
+)
+since_option = click.option("--since", type=TIME, help="A duration ago (7d), or an ISO 8601 time.")
+until_option = click.option("--until", type=TIME, help="The period's end, written the same way.")
 insecure_option = click.option(
     "--insecure", is_flag=True, help="Allow listening beyond loopback without tokens."
 )

@@ -84,7 +84,7 @@ class DemandSeries:
     gpu_model: str
     origin: str
     minutes: NDArray[np.int64]
-    """Minutes since 1970, rising. A minute with no data is absent."""
+    """Minutes since 1970, rising. One in which nothing was observed or expected is absent."""
     observed: NDArray[np.float64]
     """GPUs that reported. For sacct and demand, which see no devices: the minute's share seen."""
     expected: NDArray[np.float64]

@@ -1,4 +1,4 @@
-"""Builds protocol windows from a few figures. A signal is one value, or a list with one a sample."""
+"""Builds protocol windows from a few figures. A signal is one value, or a list of samples."""
 
 from stallwatch_proto import ingest_pb2 as pb
 from stallwatch_proto.columns import pack_series

@@ -1,0 +1,1 @@
+"""The HTTP side: the API, the report page, /metrics and the health checks."""

@@ -1,0 +1,126 @@
+"""A judged window as the API shows it: one item for the host, and one for each GPU."""
+
+from collections.abc import Mapping
+
+from pydantic import BaseModel, Field
+
+from stallwatch_collector.records import DeviceRecord, WindowRecord
+from stallwatch_collector.verdict import AllocationVerdict, Verdict
+from stallwatch_proto.signals import GPU_SIGNALS, HOST_SIGNALS, WORKLOAD_SIGNALS, Kind, Signal
+from stallwatch_proto.units import format_time
+
+Signals = dict[str, int | float | None]
+
+
+class FindingItem(BaseModel):
+    kind: str
+    detail: str
+
+
+class Judgement(BaseModel):
+    category: str
+    confidence: str
+    evidence: list[str]
+    advice: str
+    busy: float | None = Field(description="The share of the time in which the GPU computed.")
+    busy_estimated: bool
+
+
+class HolderItem(Judgement):
+    kind: str
+    owner: str
+    name: str
+    instance: str
+    controller_kind: str | None
+    labels: dict[str, str]
+    share: float
+    share_estimated: bool
+    slice: str | None = Field(description="The UUID of its MIG slice.")
+    gpu_memory_bytes: int | None
+    signals: Signals
+
+
+class WindowItem(Judgement):
+    start: str
+    seconds: float
+    counted_seconds: float = Field(description="Less than `seconds` where windows overlapped.")
+    cluster: str
+    node: str
+    origin: str
+    gpu: str | None = Field(description="Null on the host's own item.")
+    gpu_index: int | None
+    gpu_model: str | None
+    gpu_state: str | None
+    workloads: list[HolderItem]
+    findings: list[FindingItem]
+    rules_version: int
+    signals: Signals = Field(description="The window's means, in base units; null is missing.")
+
+
+def tidy(value: float) -> float:
+    """Drops the digits that float32 made up, so that 0.23 reads 0.23; whole numbers stay exact."""
+    return value if value == int(value) else float(f"{value:.7g}")
+
+
+def _signals(catalogue: tuple[Signal, ...], values: Mapping[str, float]) -> Signals:
+    return {
+        signal.name: None
+        if (value := values.get(signal.name)) is None
+        else (tidy(value) if signal.kind is Kind.GAUGE else int(value))
+        for signal in catalogue
+    }
+
+
+def _judgement(verdict: Verdict) -> dict[str, object]:
+    return verdict._asdict() | {"busy": None if verdict.busy is None else tidy(verdict.busy)}
+
+
+def _frame(window: WindowRecord, counted_ms: int) -> dict[str, object]:
+    return {
+        "start": format_time(window.start_ms),
+        "seconds": window.duration_ms / 1000,
+        "counted_seconds": counted_ms / 1000,
+        "cluster": window.cluster,
+        "node": window.node,
+        "origin": window.origin,
+        "rules_version": window.rules_version,
+    }
+
+
+def host_item(window: WindowRecord) -> WindowItem:
+    no_gpu = dict.fromkeys(("gpu", "gpu_index", "gpu_model", "gpu_state"))
+    own = {"workloads": [], "findings": [], "signals": _signals(HOST_SIGNALS, window.host_signals)}
+    return WindowItem.model_validate(
+        _frame(window, window.host_counted_ms) | no_gpu | _judgement(window.host_verdict) | own
+    )
+
+
+def device_item(window: WindowRecord, device: DeviceRecord) -> WindowItem:
+    own = {
+        "gpu": device.name,
+        "gpu_index": device.index,
+        "gpu_model": device.model,
+        "gpu_state": device.state,
+        "workloads": [_holder(window, each) for each in device.allocations if each.workload],
+        "findings": [finding._asdict() for finding in device.findings],
+        "signals": _signals(GPU_SIGNALS, device.signals),
+    }
+    return WindowItem.model_validate(
+        _frame(window, device.counted_ms) | _judgement(device.verdict) | own
+    )
+
+
+def _holder(window: WindowRecord, allocation: AllocationVerdict) -> dict[str, object]:
+    workload = allocation.workload
+    assert workload is not None
+    signals = next((each.signals for each in window.workloads if each.identity == workload), {})
+    own = {
+        "controller_kind": workload.controller_kind or None,
+        "labels": dict(workload.labels),
+        "share": tidy(allocation.share),
+        "share_estimated": allocation.estimated,
+        "slice": allocation.slice_uuid or None,
+        "gpu_memory_bytes": allocation.memory_bytes,
+        "signals": _signals(WORKLOAD_SIGNALS, signals),
+    }
+    return workload._asdict() | _judgement(allocation.verdict) | own

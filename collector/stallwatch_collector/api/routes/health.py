@@ -1,0 +1,28 @@
+"""The two open routes, for probes."""
+
+from fastapi import APIRouter, HTTPException
+from fastapi.responses import PlainTextResponse
+
+from stallwatch_collector.api.context import ContextDep
+from stallwatch_collector.vitals import Vital
+from stallwatch_proto.errors import StallwatchError
+
+router = APIRouter(tags=["health"], default_response_class=PlainTextResponse)
+
+
+@router.get("/healthz")
+async def healthz() -> str:
+    """The collector runs. It says nothing of the database, which a restart would not mend."""
+    return "ok\n"
+
+
+@router.get("/readyz")
+def readyz(context: ContextDep) -> str:
+    """The collector takes streams and can reach its database."""
+    if not context.vitals[Vital.ACCEPTING]:
+        raise HTTPException(503, "the collector is starting or stopping")
+    try:
+        context.database.check()
+    except StallwatchError:  # Its text names the database, and this route is open to all.
+        raise HTTPException(503, "the database cannot be reached") from None
+    return "ok\n"

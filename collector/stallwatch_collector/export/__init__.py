@@ -1,0 +1,1 @@
+"""Prometheus metrics, built afresh from a snapshot of the database."""

@@ -1,0 +1,106 @@
+"""Renders /metrics, reusing what is dear to compute."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterable
+from typing import Generic, TypeVar
+
+from prometheus_client import generate_latest
+from prometheus_client.core import Metric
+
+from stallwatch_collector.api.context import Context
+from stallwatch_collector.export import own
+from stallwatch_collector.export.fleet import Snapshot
+from stallwatch_collector.store import expiry
+from stallwatch_collector.store.nodes import read_nodes
+from stallwatch_collector.store.usage import read_usage
+from stallwatch_collector.usage import Dimension, Selection, UsageRow
+from stallwatch_proto.errors import StallwatchError
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+_TIME_BY = (Dimension.CLUSTER, Dimension.GPU_MODEL, Dimension.CATEGORY, Dimension.ORIGIN)
+_CHEAP_SECONDS = 0.1
+
+
+class _Reused(Generic[T]):
+    """A result that is kept for a multiple of the CPU it took, so small fleets are never stale."""
+
+    def __init__(self, compute: Callable[[], T], multiple: float) -> None:
+        self._compute, self._multiple = compute, multiple
+        self._lock = threading.Lock()
+        self._kept: tuple[T, float] | None = None
+
+    def get(self) -> T:
+        with self._lock:
+            if self._kept is None or time.monotonic() >= self._kept[1]:
+                self._kept = None
+                started = time.monotonic()
+                value = self._compute()
+                took = time.monotonic() - started
+                self._kept = value, started + self._multiple * max(0, took - _CHEAP_SECONDS)
+            return self._kept[0]
+
+
+class _Fixed:
+    def __init__(self, metrics: Iterable[Metric]) -> None:
+        self._metrics = metrics
+
+    def collect(self) -> Iterable[Metric]:
+        return self._metrics
+
+
+def _text(metrics: Iterable[Metric]) -> bytes:
+    return generate_latest(_Fixed(metrics))
+
+
+class Exporter:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._time = _Reused(self._read_time, 30)
+        self._fleet = _Reused(self._render_fleet, 3)
+        self._costs = b""
+        self._was_capped = False
+
+    def render(self) -> bytes:
+        """Without a database it still gives the collector's own health, which then matters most."""
+        try:
+            fleet = self._fleet.get() + self._costs
+        except StallwatchError as error:
+            log.warning("/metrics has no fleet figures: %s", error)
+            fleet = b""
+        up = own.gauge("database_up", "1 where this scrape could read the database.", bool(fleet))
+        return fleet + _text([up, *own.families(self._context.vitals)])
+
+    def refresh_costs(self) -> None:
+        """Slow, so it runs in the background. A failure leaves no figures, not old ones."""
+        from stallwatch_collector.export import cost
+
+        try:
+            self._costs = _text(cost.families(self._context))
+        except BaseException:
+            self._costs = b""
+            raise
+
+    def _read_time(self) -> list[UsageRow]:
+        return read_usage(self._context.database, Selection(), _TIME_BY).rows
+
+    def _render_fleet(self) -> bytes:
+        context = self._context
+        snapshot = Snapshot(context.now_ms())
+        snapshot.add_time(self._time.get())
+        for node in read_nodes(context.database, Selection(), context.now_ms()):
+            snapshot.add_node(node)
+        metrics, dropped = snapshot.metrics(context.max_series)
+        if dropped and not self._was_capped:
+            log.warning("/metrics leaves out %d series of detail; see --max-series", dropped)
+        self._was_capped = bool(dropped)
+        size = expiry.read_size(context.database)
+        metrics += [
+            own.gauge("dropped_series", "Series left out under --max-series.", dropped),
+            own.gauge("database_bytes", "Size of the data stored.", size.used_bytes),
+            own.gauge("early_expiries", "Times that --max-size removed data.", size.early_expiries),
+        ]
+        return _text(metrics)

@@ -1,0 +1,76 @@
+"""The health of this one collector."""
+
+import os
+from collections.abc import Iterator
+from itertools import accumulate
+
+from prometheus_client import ProcessCollector
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    Metric,
+)
+
+from stallwatch_collector.attribution.judge import RULES_VERSION
+from stallwatch_collector.vitals import ACK_BUCKETS_SECONDS, Vital, Vitals
+from stallwatch_proto import __version__
+
+_PREFIX = "stallwatch_collector_"
+
+
+def gauge(name: str, help_: str, value: float) -> Metric:
+    return GaugeMetricFamily(_PREFIX + name, help_, value=value)
+
+
+def _counter(name: str, help_: str, label: str, values: dict[str, float]) -> Metric:
+    family = CounterMetricFamily(_PREFIX + name, help_, labels=[label])
+    for label_value, value in values.items():
+        family.add_metric([label_value], value)
+    return family
+
+
+def families(vitals: Vitals) -> Iterator[Metric]:
+    info = GaugeMetricFamily(
+        _PREFIX + "info", "Always 1; the labels tell.", labels=["version", "rules_version"]
+    )
+    info.add_metric([__version__, str(RULES_VERSION)], 1)
+    yield info
+    outcomes = (Vital.COMMITTED, Vital.DUPLICATE, Vital.RETRY, Vital.REFUSED)
+    answered = {outcome.name.lower(): vitals[outcome] for outcome in outcomes}
+    yield _counter("windows", "Windows answered.", "outcome", answered)
+    denied = {"grpc": vitals[Vital.GRPC_DENIED], "http": vitals[Vital.HTTP_DENIED]}
+    yield _counter("denied", "Streams and requests turned away.", "protocol", denied)
+    for vital, help_ in (
+        (Vital.RECEIVED_BYTES, "Compressed windows received."),
+        (
+            Vital.REJECTED_READINGS,
+            "Readings that arrived out of range, and were stored as missing.",
+        ),
+        (Vital.MAINTENANCE_FAILURES, "Rounds of expiry that failed."),
+    ):
+        yield CounterMetricFamily(_PREFIX + vital.name.lower(), help_, value=vitals[vital])
+    yield gauge("streams", "Open streams.", vitals[Vital.STREAMS])
+    yield gauge("queued_windows", "Windows waiting to be committed.", vitals[Vital.QUEUED_WINDOWS])
+    bounds = [*map(str, map(float, ACK_BUCKETS_SECONDS)), "+Inf"]
+    counts = accumulate(vitals[Vital.ACK_BUCKETS + bucket] for bucket in range(len(bounds)))
+    yield HistogramMetricFamily(
+        _PREFIX + "ack_seconds",
+        "From a window's arrival to its commit.",
+        buckets=list(zip(bounds, counts, strict=True)),
+        sum_value=vitals[Vital.ACK_SECONDS],
+    )
+    yield from _processes({"ingest": vitals.ingest_pid, "http": os.getpid()})
+
+
+def _processes(pids: dict[str, int]) -> Iterator[Metric]:
+    cpu = CounterMetricFamily(_PREFIX + "cpu_seconds", "CPU time used.", labels=["process"])
+    memory = GaugeMetricFamily(
+        _PREFIX + "resident_memory_bytes", "Resident memory.", labels=["process"]
+    )
+    wanted = {"process_cpu_seconds": cpu, "process_resident_memory_bytes": memory}
+    for process, pid in pids.items():
+        for family in ProcessCollector(pid=pid.__int__, registry=None).collect():
+            if family.name in wanted:
+                wanted[family.name].add_metric([process], family.samples[0].value)  # type: ignore[attr-defined]
+    yield from (cpu, memory)

@@ -1,0 +1,151 @@
+"""Gathers windows from all streams into few commits, live ones first."""
+
+import asyncio
+import contextlib
+import logging
+import random
+import time
+from bisect import bisect_left
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+from stallwatch_collector.attribution.thresholds import Thresholds
+from stallwatch_collector.clock import now_ms
+from stallwatch_collector.ingest.decode import RefusedWindowError, parse_window
+from stallwatch_collector.ingest.flood import FloodGuard
+from stallwatch_collector.ingest.pipeline import Result, ingest_payloads
+from stallwatch_collector.store.database import Database
+from stallwatch_collector.vitals import ACK_BUCKETS_SECONDS, Vital, Vitals
+from stallwatch_proto import ingest_pb2 as pb
+from stallwatch_proto.errors import StallwatchError
+from stallwatch_proto.units import MINUTE_MS
+from stallwatch_proto.wire import MAX_WINDOW_BYTES
+
+log = logging.getLogger(__name__)
+
+BATCH_WINDOWS = 200
+_GATHER_SECONDS = 0.25
+_QUEUE_WINDOWS = 4000  # Each of the two; a few seconds of work.
+_QUEUE_BYTES = 64 * 2**20
+_LIVE_MS = MINUTE_MS
+_LOG_SECONDS = 30
+_COUNTERS = {
+    pb.OUTCOME_COMMITTED: Vital.COMMITTED,
+    pb.OUTCOME_DUPLICATE: Vital.DUPLICATE,
+    pb.OUTCOME_RETRY: Vital.RETRY,
+    pb.OUTCOME_REFUSED: Vital.REFUSED,
+}
+
+
+class _Waiting(NamedTuple):
+    payload: bytes
+    answer: Callable[[Result], None]
+    arrived: float
+
+
+class _Queue:
+    def __init__(self) -> None:
+        self.items: deque[_Waiting] = deque()
+        self._bytes = 0
+
+    def offer(self, waiting: _Waiting) -> bool:
+        if len(self.items) >= _QUEUE_WINDOWS or self._bytes >= _QUEUE_BYTES:
+            return False
+        self.items.append(waiting)
+        self._bytes += len(waiting.payload)
+        return True
+
+    def take(self, count: int) -> list[_Waiting]:
+        taken = [self.items.popleft() for _ in range(min(count, len(self.items)))]
+        self._bytes -= sum(len(waiting.payload) for waiting in taken)
+        return taken
+
+
+def _later(reason: str) -> Result:
+    return Result(pb.OUTCOME_RETRY, reason, random.randint(2_000, 10_000))
+
+
+class Batcher:
+    def __init__(self, database: Database, thresholds: Thresholds, vitals: Vitals) -> None:
+        self._database, self._thresholds, self._vitals = database, thresholds, vitals
+        self._live, self._backlog = _Queue(), _Queue()
+        self._guard = FloodGuard()
+        self._arrival, self._full = asyncio.Event(), asyncio.Event()
+        self._next_log: dict[int, float] = {}
+
+    def submit(self, payload: bytes, answer: Callable[[Result], None]) -> None:
+        """`answer` is called once, on the event loop, after the commit if there is one."""
+        waiting = _Waiting(payload, answer, time.monotonic())
+        self._vitals[Vital.RECEIVED_BYTES] += len(payload)
+        try:
+            # Sorting costs a second parse, so it starts only once there is a queue to jump.
+            crowded = self._queued() >= BATCH_WINDOWS or len(payload) > MAX_WINDOW_BYTES
+            queue = self._backlog if crowded and _is_old(parse_window(payload)) else self._live
+        except RefusedWindowError as error:
+            return self.answer(answer, Result(pb.OUTCOME_REFUSED, str(error)))
+        if not queue.offer(waiting):
+            return self.answer(answer, _later("the collector is catching up"))
+        self._vitals[Vital.QUEUED_WINDOWS] = self._queued()
+        self._arrival.set()
+        if self._queued() >= BATCH_WINDOWS:
+            self._full.set()
+        return None
+
+    def answer(self, answer: Callable[[Result], None], result: Result) -> None:
+        self._vitals[_COUNTERS[result.outcome]] += 1
+        self._vitals[Vital.REJECTED_READINGS] += result.rejected_readings
+        if result.reason and time.monotonic() >= self._next_log.get(result.outcome, 0):
+            self._next_log[result.outcome] = time.monotonic() + _LOG_SECONDS
+            verb = "refused" if result.outcome == pb.OUTCOME_REFUSED else "put off"
+            log.warning("%s a window: %s", verb, result.reason)
+        answer(result)
+
+    async def run(self) -> None:
+        loop = asyncio.get_running_loop()
+        last_commit = 0.0
+        with ThreadPoolExecutor(1, "commit") as committer:
+            while True:
+                await self._arrival.wait()
+                # A quiet collector commits at once; a busy one spreads a commit over many windows.
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout_at(last_commit + _GATHER_SECONDS):
+                        await self._full.wait()
+                last_commit = loop.time()
+                batch = self._take()
+                self._acknowledge(batch, await loop.run_in_executor(committer, self._commit, batch))
+
+    def _queued(self) -> int:
+        return len(self._live.items) + len(self._backlog.items)
+
+    def _take(self) -> list[_Waiting]:
+        batch = self._live.take(BATCH_WINDOWS)
+        batch += self._backlog.take(BATCH_WINDOWS - len(batch))
+        self._vitals[Vital.QUEUED_WINDOWS] = self._queued()
+        if self._queued() < BATCH_WINDOWS:
+            self._full.clear()
+        if not self._queued():
+            self._arrival.clear()
+        return batch
+
+    def _commit(self, batch: list[_Waiting]) -> list[Result]:
+        payloads = [waiting.payload for waiting in batch]
+        try:
+            return ingest_payloads(
+                self._database, payloads, self._thresholds, now_ms(), guard=self._guard
+            )
+        except StallwatchError as error:
+            return [_later(str(error)) for _ in batch]
+
+    def _acknowledge(self, batch: list[_Waiting], results: list[Result]) -> None:
+        now = time.monotonic()
+        for waiting, result in zip(batch, results, strict=True):
+            waited = now - waiting.arrived
+            self._vitals[Vital.ACK_SECONDS] += waited
+            self._vitals[Vital.ACK_BUCKETS + bisect_left(ACK_BUCKETS_SECONDS, waited)] += 1
+            self.answer(waiting.answer, result)
+
+
+def _is_old(window: pb.Window) -> bool:
+    return window.start_unix_ms + window.duration_ms < now_ms() - _LIVE_MS

@@ -1,0 +1,93 @@
+"""Takes a batch of encoded windows to the store, and says what became of each."""
+
+import logging
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from stallwatch_collector.attribution.judge import judge
+from stallwatch_collector.attribution.thresholds import Thresholds
+from stallwatch_collector.ingest.decode import RefusedWindowError, parse_window, summarise
+from stallwatch_collector.ingest.flood import FloodGuard
+from stallwatch_collector.store.commit import Judged, commit_windows
+from stallwatch_collector.store.database import Database
+from stallwatch_collector.vocabulary import Origin
+from stallwatch_proto import ingest_pb2 as pb
+from stallwatch_proto.errors import StallwatchError
+from stallwatch_proto.units import MINUTE_MS, format_duration
+
+log = logging.getLogger(__name__)
+
+FUTURE_TOLERANCE_MS = 5 * MINUTE_MS
+_LIVE_ORIGINS = (Origin.AGENT, Origin.SYNTHETIC)
+
+
+class Result(NamedTuple):
+    outcome: pb.Outcome
+    reason: str = ""
+    retry_after_ms: int = 0
+    rejected_readings: int = 0
+
+
+_DUPLICATE = Result(pb.OUTCOME_DUPLICATE)
+# A fault of ours must not cost the agent its data: it keeps the window for a mended collector.
+_OUR_FAULT = Result(pb.OUTCOME_RETRY, "the collector failed on this window; see its log", MINUTE_MS)
+
+
+def ingest_payloads(
+    database: Database,
+    payloads: Sequence[bytes],
+    thresholds: Thresholds,
+    now_ms: int,
+    import_id: int = 0,
+    *,
+    guard: FloodGuard | None = None,
+) -> list[Result]:
+    """One transaction. A failure of the store itself is raised, and then nothing was stored."""
+    prepared = [_prepare(payload, thresholds, now_ms, import_id, guard) for payload in payloads]
+    windows = [each for each in prepared if isinstance(each, Judged)]
+    stored = iter(_commit(database, windows, now_ms, import_id))
+    return [next(stored) if isinstance(each, Judged) else each for each in prepared]
+
+
+def _prepare(
+    payload: bytes, thresholds: Thresholds, now_ms: int, import_id: int, guard: FloodGuard | None
+) -> Judged | Result:
+    try:
+        summary = summarise(parse_window(payload))
+        if summary.origin is Origin.AGENT and import_id:
+            raise RefusedWindowError("an imported window must name its origin")
+        if summary.origin not in _LIVE_ORIGINS and not import_id:
+            raise RefusedWindowError(f"windows from {summary.origin} come in through an import")
+        ahead_ms = summary.start_ms - now_ms
+        if ahead_ms > FUTURE_TOLERANCE_MS:
+            ahead = format_duration(ahead_ms / 1000)
+            reason = f"the window starts {ahead} ahead of the collector's clock; check both clocks"
+            return Result(pb.OUTCOME_RETRY, reason, MINUTE_MS)
+        if guard:
+            guard.check(summary, now_ms)
+        return Judged(summary, judge(summary, thresholds), payload)
+    except RefusedWindowError as error:
+        return Result(pb.OUTCOME_REFUSED, str(error))
+    except Exception:
+        log.exception("could not judge a window")
+        return _OUR_FAULT
+
+
+def _commit(database: Database, windows: list[Judged], now_ms: int, import_id: int) -> list[Result]:
+    try:
+        fresh = commit_windows(database, windows, now_ms, import_id)
+    except StallwatchError:
+        raise
+    except Exception:
+        if len(windows) == 1:
+            log.exception("could not store a window of node %r", windows[0].summary.node)
+            return [_OUR_FAULT]
+        # Halve the batch until the window at fault stands alone.
+        halves = windows[: len(windows) // 2], windows[len(windows) // 2 :]
+        return [each for half in halves for each in _commit(database, half, now_ms, import_id)]
+    return [
+        Result(pb.OUTCOME_COMMITTED, rejected_readings=window.summary.rejected_readings)
+        if is_fresh
+        else _DUPLICATE
+        for window, is_fresh in zip(windows, fresh, strict=True)
+    ]

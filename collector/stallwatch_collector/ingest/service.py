@@ -1,0 +1,116 @@
+"""The gRPC stream: checks the token, hands windows to the batcher and returns its answers."""
+
+import asyncio
+import hmac
+import random
+from functools import partial
+from typing import Any
+
+import grpc
+from google.protobuf.message import DecodeError
+
+from stallwatch_collector.ingest.batcher import Batcher
+from stallwatch_collector.ingest.pipeline import Result
+from stallwatch_collector.settings import Tokens
+from stallwatch_collector.vitals import Vital, Vitals
+from stallwatch_proto import ingest_pb2 as pb
+from stallwatch_proto.wire import MAX_UNACKNOWLEDGED, STREAM_METHOD
+
+SERVICE, _METHOD = STREAM_METHOD.strip("/").split("/")
+_Context = grpc.aio.ServicerContext[bytes, bytes]
+
+
+class _Stream:
+    def __init__(self, batcher: Batcher, context: _Context) -> None:
+        self._batcher, self._context = batcher, context
+        self._room = asyncio.Semaphore(MAX_UNACKNOWLEDGED)
+        self._acks: asyncio.Queue[bytes | None] = asyncio.Queue()
+        self._unanswered = 0
+        self._reading = True
+
+    async def read(self) -> None:
+        try:
+            while await self._room.acquire():
+                message: Any = await self._context.read()
+                if message is grpc.aio.EOF:  # type: ignore[attr-defined]
+                    return
+                self._unanswered += 1
+                try:
+                    envelope = pb.Envelope.FromString(message)
+                except DecodeError:
+                    refusal = Result(pb.OUTCOME_REFUSED, "the message is not an Envelope")
+                    self._batcher.answer(partial(self._answer, 0), refusal)
+                else:
+                    self._batcher.submit(envelope.window, partial(self._answer, envelope.sequence))
+        finally:
+            self.finish()
+
+    def finish(self) -> None:
+        """The stream ends once what has been read is answered."""
+        self._reading = False
+        self._acks.put_nowait(None)
+
+    async def write(self) -> None:
+        while self._reading or self._unanswered:
+            if ack := await self._acks.get():
+                await self._context.write(ack)
+                self._unanswered -= 1
+                if self._reading:
+                    self._room.release()
+
+    def _answer(self, sequence: int, result: Result) -> None:
+        outcome, reason, retry_after_ms, _ = result
+        ack = pb.Ack(
+            sequence=sequence, outcome=outcome, reason=reason, retry_after_ms=retry_after_ms
+        )
+        self._acks.put_nowait(ack.SerializeToString())
+
+
+class IngestService:
+    def __init__(
+        self, batcher: Batcher, tokens: Tokens, vitals: Vitals, max_age_seconds: float
+    ) -> None:
+        self._batcher, self._tokens, self._vitals = batcher, tokens, vitals
+        self._max_age_seconds = max_age_seconds
+        self._streams: set[_Stream] = set()
+
+    def handler(self) -> grpc.GenericRpcHandler:
+        method: Any = grpc.stream_stream_rpc_method_handler(self._serve)
+        return grpc.method_handlers_generic_handler(SERVICE, {_METHOD: method})
+
+    def finish_streams(self) -> None:
+        for stream in self._streams:
+            stream.finish()
+
+    async def _serve(self, _requests: object, context: _Context) -> None:
+        await self._check_token(context)
+        stream = _Stream(self._batcher, context)
+        reader = asyncio.create_task(stream.read())
+        # Ending streams now and then lets agents find replicas that were added meanwhile.
+        age = self._max_age_seconds * random.uniform(0.75, 1.25)
+        timer = asyncio.get_running_loop().call_later(age, stream.finish)
+        self._streams.add(stream)
+        self._vitals[Vital.STREAMS] = len(self._streams)
+        try:
+            await stream.write()
+        finally:
+            self._streams.discard(stream)
+            self._vitals[Vital.STREAMS] = len(self._streams)
+            timer.cancel()
+            reader.cancel()
+            reader.add_done_callback(lambda task: task.cancelled() or task.exception())
+
+    async def _check_token(self, context: _Context) -> None:
+        if self._tokens.write is None:
+            return
+        pairs: Any = context.invocation_metadata() or ()
+        metadata = dict(pairs)
+        offered = metadata.get("authorization", "").partition(" ")[2].encode(errors="replace")
+        if hmac.compare_digest(offered, self._tokens.write.encode()):
+            return
+        self._vitals[Vital.GRPC_DENIED] += 1
+        if self._tokens.read and hmac.compare_digest(offered, self._tokens.read.encode()):
+            reason = "the read token may not write; use the write token"
+            await context.abort(grpc.StatusCode.PERMISSION_DENIED, reason)
+        reason = f"the write token is {'wrong' if offered else 'missing'}"
+        await context.abort(grpc.StatusCode.UNAUTHENTICATED, reason)

@@ -1,0 +1,1 @@
+"""Runs a collector: ingest in one process and HTTP in another."""

@@ -1,0 +1,97 @@
+"""Writes many rows in one call, as tuples in the order of the table's columns."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql
+
+Row = Sequence[Any]
+
+# What a conflicting row does to a column; `{old}` and `{new}` stand for the two values.
+ADD = "{old} + {new}"
+REPLACE = "{new}"
+LARGER = "CASE WHEN {old} IS NULL OR {new} > {old} THEN {new} ELSE {old} END"
+SMALLER = "CASE WHEN {new} < {old} THEN {new} ELSE {old} END"
+
+_POSTGRES = postgresql.dialect()  # type: ignore[no-untyped-call]
+
+
+def is_postgres(connection: sa.Connection) -> bool:
+    return connection.dialect.name == "postgresql"
+
+
+def insert(connection: sa.Connection, table: sa.Table, rows: Sequence[Row]) -> None:
+    if not rows:
+        return
+    if not is_postgres(connection):
+        connection.exec_driver_sql(f"INSERT INTO {_target(table)} {_values(table)}", rows)
+        return
+    driver: Any = connection.connection.dbapi_connection
+    statement = f"COPY {_target(table)} FROM STDIN (FORMAT BINARY)"
+    with driver.cursor() as cursor, cursor.copy(statement) as copy:
+        copy.set_types(_postgres_types(table))
+        for row in rows:
+            copy.write_row(row)
+
+
+def upsert(
+    connection: sa.Connection, table: sa.Table, rows: Sequence[Row], merge: Mapping[str, str]
+) -> None:
+    """Inserts rows with distinct keys, merging into those that exist; no `merge` leaves them be.
+
+    Rows go in key order, so two transactions that write the same ones cannot deadlock.
+    The key must be the table's first columns.
+    """
+    if not rows:
+        return
+    key = [column.name for column in table.primary_key]
+    ordered = sorted(rows, key=lambda row: row[: len(key)])
+    changes = ", ".join(
+        f"{name} = " + rule.format(old=f"{table.name}.{name}", new=f"excluded.{name}")
+        for name, rule in merge.items()
+    )
+    action = f"DO UPDATE SET {changes}" if merge else "DO NOTHING"
+    conflict = f"ON CONFLICT ({', '.join(key)}) {action}"
+    if is_postgres(connection):
+        arrays = ", ".join(f"%b::{kind}[]" for kind in _postgres_types(table))
+        columns = tuple(list(column) for column in zip(*ordered, strict=True))
+        source = f"SELECT * FROM unnest({arrays})"
+        connection.exec_driver_sql(f"INSERT INTO {_target(table)} {source} {conflict}", columns)
+    else:
+        statement = f"INSERT INTO {_target(table)} {_values(table)} {conflict}"
+        connection.exec_driver_sql(statement, ordered)
+
+
+def delete_windows(
+    connection: sa.Connection, tables: Sequence[sa.Table], keys: Sequence[tuple[int, int]]
+) -> None:
+    """Deletes the rows of the windows with these starts and ids."""
+    chosen = [{"start": start_ms, "window": window_id} for start_ms, window_id in keys]
+    for table in tables if chosen else ():
+        key = table.c.start_ms == sa.bindparam("start"), table.c.window_id == sa.bindparam("window")
+        connection.execute(table.delete().where(*key), chosen)
+
+
+def among(
+    connection: sa.Connection, column: sa.ColumnElement[int], ids: Sequence[int]
+) -> sa.ColumnElement[bool]:
+    """`column IN ids` as one parameter, so that the statement is the same for any number."""
+    listed = "[" + ",".join(map(str, ids)) + "]"
+    if is_postgres(connection):
+        array = sa.cast(sa.literal("{" + listed[1:-1] + "}"), postgresql.ARRAY(sa.BigInteger))
+        return column == sa.any_(array)
+    return column.in_(sa.select(sa.column("value")).select_from(sa.func.json_each(listed)))
+
+
+def _target(table: sa.Table) -> str:
+    names = ", ".join(f'"{name}"' for name in table.columns.keys())  # noqa: SIM118
+    return f"{table.name} ({names})"
+
+
+def _values(table: sa.Table) -> str:
+    return f"VALUES ({', '.join('?' * len(table.columns))})"
+
+
+def _postgres_types(table: sa.Table) -> list[str]:
+    return [column.type.compile(_POSTGRES).lower() for column in table.columns]

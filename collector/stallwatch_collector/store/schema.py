@@ -1,0 +1,301 @@
+"""The tables as they are today. Migrations get a database there; a test holds the two equal.
+
+Times are milliseconds since 1970. An `import_id` of 0 marks live data.
+"""
+
+from typing import Any
+
+from sqlalchemy import (
+    REAL,
+    BigInteger,
+    Boolean,
+    Column,
+    ColumnElement,
+    Double,
+    FromClause,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    PrimaryKeyConstraint,
+    SmallInteger,
+    Table,
+    Text,
+)
+from sqlalchemy.types import TypeEngine
+
+from stallwatch_proto.signals import GPU_SIGNALS, HOST_SIGNALS, WORKLOAD_SIGNALS, Kind, Signal
+
+metadata = MetaData()
+
+_Type = type[TypeEngine[Any]] | TypeEngine[Any]
+
+
+def _required(kind: _Type, *names: str) -> list[Column[Any]]:
+    return [Column(name, kind, nullable=False) for name in names]
+
+
+def _optional(kind: _Type, *names: str) -> list[Column[Any]]:
+    return [Column(name, kind) for name in names]
+
+
+def _signals(signals: tuple[Signal, ...]) -> list[Column[Any]]:
+    return [Column(s.name, REAL if s.kind is Kind.GAUGE else Double) for s in signals]
+
+
+def _keyed(name: str, key: str, *columns: Column[Any] | Index, **options: Any) -> Table:
+    """A table that SQLite keeps in the order of its key."""
+    options.setdefault("sqlite_with_rowid", False)
+    return Table(name, metadata, *columns, PrimaryKeyConstraint(*key.split()), **options)
+
+
+def _hashed_id() -> Column[int]:
+    """Derived from the row's names, so that replicas agree on it without asking."""
+    return Column("id", BigInteger, nullable=False, autoincrement=False)
+
+
+# Names
+
+nodes = _keyed("nodes", "id", _hashed_id(), *_required(Text, "cluster", "name"))
+
+# Whatever has its time counted: a card, or one boot of a host, which has no `gpu_index`.
+devices = Table(
+    "devices",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("uuid", Text, unique=True),
+    *_required(BigInteger, "node_id"),
+    *_optional(Integer, "gpu_index"),
+    *_required(Text, "gpu_model"),
+    Index("devices_by_node", "node_id"),
+)
+
+workloads = _keyed(
+    "workloads",
+    "id",
+    _hashed_id(),
+    *_required(Text, "cluster", "kind", "owner", "name", "labels"),  # Labels are a JSON object.
+    *_required(BigInteger, "seen_ms"),
+)
+
+advice = _keyed("advice", "id", _hashed_id(), *_required(Text, "text"))
+
+# The samples and windows tiers. They expire by `stored_minute`, the time of arrival, so that
+# imported history can be looked at for as long as live data can.
+
+
+def _windowed(name: str, key: str, *columns: Column[Any] | Index, **options: Any) -> Table:
+    return _keyed(
+        name,
+        f"start_ms window_id {key} stored_minute",
+        *_required(BigInteger, "start_ms", "window_id"),
+        *_required(Integer, "stored_minute"),
+        *columns,
+        postgresql_partition_by="RANGE (stored_minute)",
+        **options,
+    )
+
+
+def _verdict() -> list[Column[Any]]:
+    return [
+        *_required(Text, "category", "confidence"),
+        *_optional(Text, "evidence"),  # Lines. NULL on an allocation means the same as its device.
+        *_required(BigInteger, "advice_id"),
+    ]
+
+
+samples = _windowed("samples", "", *_required(LargeBinary, "message"), sqlite_with_rowid=True)
+
+# Every window has a row here, which is how a node's windows are found.
+host_windows = _windowed(
+    "host_windows",
+    "",
+    *_required(BigInteger, "node_id"),
+    *_required(Text, "origin"),
+    *_required(Integer, "device_id", "import_id", "duration_ms", "rules_version", "counted_ms"),
+    *_optional(Text, "counted_spans"),  # JSON, where only a part of live data was counted.
+    *_verdict(),
+    *_signals(HOST_SIGNALS),
+    Index("host_windows_by_node", "node_id", "start_ms"),
+)
+
+device_windows = _windowed(
+    "device_windows",
+    "position",
+    *_required(SmallInteger, "position"),
+    *_required(Integer, "device_id", "gpu_index", "counted_ms"),
+    *_optional(Text, "counted_spans"),
+    *_required(Text, "state"),
+    *_verdict(),
+    *_optional(Double, "busy"),
+    *_required(Boolean, "busy_estimated"),
+    *_optional(Text, "findings"),  # JSON pairs of kind and detail.
+    *_optional(BigInteger, "peak_memory_bytes"),
+    *_signals(GPU_SIGNALS),
+)
+
+allocation_windows = _windowed(
+    "allocation_windows",
+    "position number",
+    *_required(SmallInteger, "position", "number"),  # The device's position, and its own there.
+    *_required(BigInteger, "workload_id"),  # 0 for the part that nobody holds.
+    *_optional(SmallInteger, "workload_position"),  # In workload_windows.
+    *_required(Double, "share"),
+    *_required(Boolean, "share_estimated"),
+    *_required(Text, "slice_uuid"),
+    *_verdict(),
+    *_optional(Double, "busy"),
+    *_required(Boolean, "busy_estimated"),
+    *_optional(BigInteger, "memory_bytes"),
+)
+
+workload_windows = _windowed(
+    "workload_windows",
+    "position",
+    *_required(SmallInteger, "position"),
+    *_required(BigInteger, "workload_id"),
+    *_required(Text, "instance", "controller_kind"),
+    *_signals(WORKLOAD_SIGNALS),
+)
+
+WINDOW_TABLES = (host_windows, device_windows, allocation_windows, workload_windows)
+
+
+def same_window(one: FromClause, other: FromClause) -> ColumnElement[bool]:
+    return (one.c.start_ms == other.c.start_ms) & (one.c.window_id == other.c.window_id)
+
+
+# Rollups
+
+USAGE_SUMS = (
+    "observed_ms",
+    "held_ms",
+    "measurable_ms",
+    "busy_ms",
+    "energy_millijoules",
+    "metered_ms",
+)
+USAGE_PEAKS = ("peak_gpu_memory_bytes", "peak_host_memory_bytes")
+
+
+def _usage(name: str, *place: Column[Any]) -> Table:
+    key = [
+        *_required(BigInteger, "start_ms"),
+        *place,
+        *_required(BigInteger, "workload_id"),
+        *_required(Text, "gpu_model", "category", "confidence"),
+        *_required(BigInteger, "advice_id"),
+        *_required(Text, "origin"),
+        *_required(Integer, "import_id"),
+    ]
+    return _keyed(
+        name,
+        " ".join(column.name for column in key),
+        *key,
+        *_required(BigInteger, *USAGE_SUMS),
+        *_optional(BigInteger, *USAGE_PEAKS),
+        *_required(Text, "evidence"),
+    )
+
+
+hours = _usage("hours", *_required(BigInteger, "node_id"))
+days = _usage("days", *_required(Text, "cluster"))
+
+host_hours = _keyed(
+    "host_hours",
+    "start_ms node_id category origin import_id",
+    *_required(BigInteger, "start_ms", "node_id"),
+    *_required(Text, "category", "origin"),
+    *_required(Integer, "import_id"),
+    *_required(BigInteger, "observed_ms"),
+)
+
+# A series with an empty owner is the total over all owners, and the only one with `observed_ms`.
+demand_series = _keyed(
+    "demand_series",
+    "id",
+    _hashed_id(),
+    *_required(Text, "cluster", "gpu_model", "owner", "origin"),
+    *_required(Integer, "import_id"),
+)
+
+# GPU-milliseconds in each minute; NULL where the origin cannot tell. Origins that see no devices
+# put in `observed_ms` how much of the minute they cover. Series of one origin add up.
+demand = _keyed(
+    "demand",
+    "series_id minute",
+    *_required(BigInteger, "series_id"),
+    *_required(Integer, "minute"),
+    *_required(BigInteger, "observed_ms", "held_ms"),
+    *_optional(BigInteger, "active_ms", "busy_ms", "pending_ms"),
+)
+
+# The spans of each device that have been counted. They never overlap, whatever their origins.
+coverage = _keyed(
+    "coverage",
+    "device_id start_ms",
+    *_required(Integer, "device_id"),
+    *_required(BigInteger, "start_ms", "end_ms", "node_id"),
+    *_required(Text, "origin"),
+    *_required(Integer, "import_id"),
+)
+
+# Agents
+
+# One row for each boot of each node.
+agents = _keyed(
+    "agents",
+    "host_id",
+    Column("host_id", Integer, nullable=False, autoincrement=False),
+    *_required(BigInteger, "node_id"),
+    *_required(Text, "origin"),
+    *_required(BigInteger, "first_start_ms", "last_seen_ms"),
+    # Its newest window:
+    *_required(BigInteger, "start_ms", "window_id", "received_ms"),
+    *_required(Integer, "duration_ms"),
+    *_required(Boolean, "leaving"),
+    *_required(LargeBinary, "health"),
+)
+
+departures = _keyed("departures", "node_id end_ms", *_required(BigInteger, "node_id", "end_ms"))
+
+# Imports
+
+imports = Table(
+    "imports",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    *_required(Text, "origin", "cluster", "source"),
+    *_required(BigInteger, "started_ms"),
+    *_optional(BigInteger, "finished_ms"),
+    *_required(Text, "summary"),  # JSON
+    sqlite_autoincrement=True,
+)
+
+# What an import said of each device, counted or not, so that its time can be taken out when a
+# better origin arrives and put back when that one is removed.
+ledger = Table(
+    "ledger",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    *_required(Integer, "import_id", "device_id"),
+    *_required(BigInteger, "start_ms", "end_ms"),
+    *_required(LargeBinary, "page"),
+    Index("ledger_by_device", "device_id", "end_ms"),
+    sqlite_autoincrement=True,
+)
+
+# The same for the origins that hold only demand.
+demand_records = Table(
+    "demand_records",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    *_required(Integer, "import_id"),
+    *_required(Text, "cluster", "origin"),
+    *_required(BigInteger, "start_ms", "end_ms"),
+    *_required(LargeBinary, "page"),
+    sqlite_autoincrement=True,
+)
+
+# How far expiry has gone, and what it has removed early.
+marks = _keyed("marks", "name", *_required(Text, "name"), *_required(BigInteger, "value"))

@@ -1,0 +1,40 @@
+"""Fixtures for an empty database, on SQLite and on PostgreSQL. conftest.py loads them."""
+
+import pytest
+
+from stallwatch_collector.attribution.thresholds import Thresholds
+from stallwatch_collector.ingest.pipeline import ingest_payloads
+from stallwatch_collector.store.database import Database
+from stallwatch_proto import ingest_pb2 as pb
+from stallwatch_proto.wire import encode_window
+from tests.support.postgres import find_programs, postgres_server
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if not find_programs():
+        pytest.skip("PostgreSQL is not installed")
+    with postgres_server("fsync=off") as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database_url(request, tmp_path):
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path}/stallwatch.db"
+    return request.getfixturevalue("postgres").new_database()
+
+
+@pytest.fixture
+def database(database_url):
+    opened = Database.open(database_url)
+    yield opened
+    opened.close()
+
+
+def ingest(database, *windows, import_id=0, now_ms=None):
+    """Stores windows as if they arrived when the last one ended; returns `committed` and so on."""
+    now_ms = now_ms or max(window.start_unix_ms + window.duration_ms for window in windows)
+    payloads = [encode_window(window) for window in windows]
+    results = ingest_payloads(database, payloads, Thresholds(), now_ms, import_id)
+    return [pb.Outcome.Name(each.outcome).removeprefix("OUTCOME_").lower() for each in results]

@@ -97,6 +97,14 @@ class Thresholds:
     memory_nearly_full: float = _share(0.95, "One larger batch from here runs out of memory.")
     loaded_utilization: float = _share(0.5, "A PCIe link slows down by design when idle.")
     lowered_power_limit: float = _share(0.98, "Of the default limit, with room for rounding.")
+    # Across windows and ranks
+    hang_seconds: float = _amount(
+        120, "Ranks wait for a minute while one saves or evaluates; NCCL gives up after ten."
+    )
+    straggler_windows: float = _amount(3, "Any rank is the slowest once in a while.")
+    lockstep_busy: float = _share(
+        0.25, "Ranks in step do equal work, but an estimate from power can be this far off."
+    )
 
     def overridden(self, pairs: Iterable[str]) -> Self:
         """A copy with each `NAME=VALUE` applied."""

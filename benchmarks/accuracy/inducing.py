@@ -1,0 +1,135 @@
+"""Turns a job's cause and severity into real limits, files, links and pipeline options."""
+
+import contextlib
+import mmap
+import os
+import random
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks.accuracy.cgroups import Cgroup, disk_of
+from benchmarks.accuracy.processes import running, wait_until_ready
+from benchmarks.accuracy.scenarios import Cause, Job, Loading
+
+DATA_BYTES = 64 * 2**20
+_MEMORY_LIMIT_BYTES = 48 * 2**20
+_VOLUME_BYTES_PER_SECOND = 8_000_000
+_LINK_BYTES_PER_SECOND = 10_000_000
+_SERVER = "10.0.0.1:7400"
+_WORKERS = {Loading.WORKER: 1, Loading.PREFETCH: 1, Loading.POOL: 3}
+
+
+@dataclass
+class Bench:
+    """What a job is set up on. Everything entered on `stack` is undone after the scenario."""
+
+    stack: contextlib.ExitStack
+    work: Path
+    services: Cgroup
+    window_seconds: float
+
+
+def induce(
+    job: Job, group: Cgroup, bench: Bench, *, is_rank: bool
+) -> tuple[list[str], dict[str, object]]:
+    """Returns a prefix for the job's command, and the pipeline's options."""
+    step = job.step_seconds
+    period = step / job.busy
+    takes_turns = job.loading in (Loading.INLINE, Loading.WORKER)
+    load_seconds = period - step if takes_turns else period
+    # A job that spins waits for every step's result, and one with peers for their gradients.
+    waits_for_each_step = takes_turns or job.sync != "sleep" or is_rank
+    overlap = job.loading is Loading.OVERLAPPED or not waits_for_each_step
+    spinning_cores = job.busy if job.sync == "spin" and not overlap else 0
+    prefix: list[str] = []
+    options: dict[str, object] = {
+        "step-seconds": step,
+        "sync": job.sync,
+        "workers": _WORKERS.get(job.loading, 0),
+        "prefetch": 0 if takes_turns else 2,
+        "overlap": overlap,
+        "decode-seconds": step / 20,
+        "file": bench.work / "data",
+    }
+    match job.cause:
+        case Cause.BANDWIDTH:
+            options["kernel"] = "bandwidth"
+        case Cause.DECODING:
+            options["decode-seconds"] = load_seconds
+        case Cause.QUOTA:  # Without the limit, decoding would keep up with the GPU.
+            options["decode-seconds"] = step / 2
+            group.limit_cpu(job.busy * 0.55 + spinning_cores)
+        case Cause.CROWDING:  # Likewise without the neighbours, one of which shares its core.
+            options["decode-seconds"] = step * 0.8
+            needed = job.busy * 0.85 + spinning_cores
+            group.weigh_cpu(needed / (1 - needed))
+            prefix = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
+        case Cause.VOLUME:
+            group.limit_disk(disk_of(bench.work), _VOLUME_BYTES_PER_SECOND)
+            options["read-bytes"] = round(_VOLUME_BYTES_PER_SECOND * period)
+        case Cause.MEMORY:
+            group.limit_memory(_MEMORY_LIMIT_BYTES)
+            options["touch-pages"] = _pages_touched_in(load_seconds, group, bench)
+        case Cause.LOSSY_LINK | Cause.QUEUED_LINK:
+            prefix = _behind_link(job.cause, bench)
+            options["fetch-bytes"] = round(_LINK_BYTES_PER_SECOND * load_seconds)
+        case Cause.FETCHED_REQUESTS | Cause.STREAM:
+            prefix = _behind_link(job.cause, bench)
+            options["fetch-bytes"] = 100_000
+            options["arrivals"] = "regular" if job.cause is Cause.STREAM else "random"
+        case Cause.HOLD:
+            options["hold"] = True
+        case Cause.CHECKPOINT | Cause.BACKGROUND_CHECKPOINT:
+            group.limit_disk(disk_of(bench.work), _VOLUME_BYTES_PER_SECOND)
+            options["checkpoint"] = bench.work / job.cause.name
+            options["checkpoint-after-seconds"] = 2.5 * bench.window_seconds
+            options["checkpoint-bytes"] = round(3 * bench.window_seconds * _VOLUME_BYTES_PER_SECOND)
+            options["background-checkpoint"] = job.cause is Cause.BACKGROUND_CHECKPOINT
+    if job.cause in (Cause.REQUESTS, Cause.FETCHED_REQUESTS, Cause.STREAM):
+        options["request-seconds"] = period * (_WORKERS.get(job.loading) or 1)
+    return prefix, options | {"server": _SERVER}
+
+
+def _pages_touched_in(seconds: float, group: Cgroup, bench: Bench) -> int:
+    """Also leaves the job's group with a cache that has already overflowed."""
+    data = bench.work / "data"
+    file = os.open(data, os.O_RDONLY | os.O_DIRECT)
+    os.posix_fadvise(file, 0, 0, os.POSIX_FADV_DONTNEED)
+    page, reads = mmap.mmap(-1, mmap.PAGESIZE), 500
+    began = time.monotonic()
+    for _ in range(reads):
+        os.preadv(file, [page], random.randrange(DATA_BYTES // len(page)) * len(page))
+    fault_seconds = (time.monotonic() - began) / reads
+    os.close(file)
+    subprocess.run([*group.command(), "cat", data], stdout=subprocess.DEVNULL, check=True)
+    return max(1, round(seconds / fault_seconds / 0.5))  # About half of the file is not cached.
+
+
+def _behind_link(cause: Cause, bench: Bench) -> list[str]:
+    """Joins two new network namespaces, with the data server in one. Enters the other."""
+    log = bench.work / "link.log"
+    unshare = [*bench.services.command(), "unshare", "--net"]
+    control = "cubic" if cause is Cause.LOSSY_LINK else "bbr"
+    server_command = [sys.executable, "-m", "benchmarks.accuracy.data_server", "7400", control]
+    server = bench.stack.enter_context(running([*unshare, *server_command], log))
+    holder = bench.stack.enter_context(running([*unshare, "sh", "-c", "echo; exec sleep 600"], log))
+    wait_until_ready(server, log)
+    wait_until_ready(holder, log)
+    far, near = (["nsenter", "--net", "--target", str(end.pid)] for end in (server, holder))
+    steps = [
+        (far, f"ip link add eth0 type veth peer name eth0 netns {holder.pid}"),
+        (far, "ip address add 10.0.0.1/24 dev eth0"),
+        (near, "ip address add 10.0.0.2/24 dev eth0"),
+        (far, "ip link set eth0 up"),
+        (near, "ip link set eth0 up"),
+    ]
+    queues = {Cause.LOSSY_LINK: "16kb", Cause.QUEUED_LINK: "8mb"}
+    if cause in queues:
+        shape = f"tbf rate {_LINK_BYTES_PER_SECOND}bps burst 8kb limit {queues[cause]}"
+        steps.append((far, f"tc qdisc add dev eth0 root {shape}"))
+    for namespace, step in steps:
+        subprocess.run([*namespace, *step.split()], check=True)
+    return near

@@ -1,0 +1,92 @@
+"""Finds the rank that a workload's other ranks wait for.
+
+Ranks that meet at a collective all do the same work. The slow one shows its own cause, and the
+others show `interconnect`, since their kernels spin until it arrives.
+"""
+
+from collections.abc import Iterator
+from statistics import median
+from typing import NamedTuple
+
+from stallwatch_collector.analysis.ranks import (
+    Rank,
+    RankWindow,
+    busy_and_lost_seconds,
+    typical_verdict,
+)
+from stallwatch_collector.attribution.thresholds import Thresholds
+from stallwatch_collector.verdict import Verdict
+from stallwatch_collector.vocabulary import Category
+
+_WORKING = (Category.GPU_COMPUTE, Category.GPU_MEMORY_BANDWIDTH)
+_INDEPENDENT_REPLICAS = ("Deployment", "ReplicaSet", "DaemonSet")
+
+
+class Straggler(NamedTuple):
+    rank: Rank
+    verdict: Verdict
+    """Its own cause."""
+    seconds: float
+    last_seen_ms: int
+    waiting_gpus: int
+    peers_lost_gpu_seconds: float
+
+
+def find_stragglers(windows: list[RankWindow], limits: Thresholds) -> list[Straggler]:
+    """Of one workload's windows, oldest first. The rank that cost its peers most comes first."""
+    slow: dict[Rank, list[tuple[RankWindow, int, float]]] = {}
+    moments = list(_moments(windows))
+    for ranks in moments:
+        waiting = [each for each in ranks if each.verdict.category is Category.INTERCONNECT]
+        late = _late_ranks(ranks, waiting, limits)
+        _, lost = busy_and_lost_seconds(waiting) or (0.0, 0.0)
+        for each in late:
+            slow.setdefault(each.rank, []).append((each, len(waiting), lost / len(late)))
+    stragglers = [
+        Straggler(
+            rank,
+            typical_verdict([window for window, _, _ in seen]),
+            sum(window.duration_ms for window, _, _ in seen) / 1000,
+            seen[-1][0].start_ms + seen[-1][0].duration_ms,
+            max(waiting for _, waiting, _ in seen),
+            sum(lost for _, _, lost in seen),
+        )
+        for rank, seen in slow.items()
+        if len(seen) >= min(limits.straggler_windows, len(moments))
+    ]
+    return sorted(stragglers, key=lambda s: (-s.peers_lost_gpu_seconds, s.verdict.busy or 0.0))
+
+
+def _moments(windows: list[RankWindow]) -> Iterator[list[RankWindow]]:
+    """The ranks that may be waiting for each other, at each time. Windows may differ in length."""
+    span_ms = max((window.duration_ms for window in windows), default=1)
+    together: dict[tuple[int, str], dict[Rank, RankWindow]] = {}
+    for window in windows:
+        holder = window.workload
+        if holder.kind != "unknown":
+            apart = holder.kind == "slurm" or holder.controller_kind in _INDEPENDENT_REPLICAS
+            moment = (window.start_ms + window.duration_ms // 2) // span_ms
+            key = (moment, holder.instance if apart else "")
+            together.setdefault(key, {})[window.rank] = window
+    return (list(ranks.values()) for ranks in together.values() if len(ranks) > 1)
+
+
+def _late_ranks(
+    ranks: list[RankWindow], waiting: list[RankWindow], limits: Thresholds
+) -> list[RankWindow]:
+    others = [each for each in ranks if each.verdict.category is not Category.INTERCONNECT]
+    if not waiting or not others:
+        return []
+    peers_busy = median(each.verdict.busy or 0.0 for each in waiting)
+
+    def holds_them_up(verdict: Verdict) -> bool:
+        if verdict.category in _WORKING:  # It was given more work than the rest.
+            return len(others) == 1 and len(waiting) > 1
+        if verdict.category is Category.GPU_THROTTLED:
+            return True
+        if verdict.category in (Category.IDLE, Category.UNKNOWN):  # Or it is merely left over.
+            return peers_busy < limits.idle_utilization
+        return abs((verdict.busy or 0.0) - peers_busy) <= limits.lockstep_busy
+
+    late = [each for each in others if holds_them_up(each.verdict)]
+    return late if len(late) <= len(ranks) / 2 else []

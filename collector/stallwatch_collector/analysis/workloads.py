@@ -1,0 +1,182 @@
+"""One summary for a workload, across all its GPUs and nodes."""
+
+from collections.abc import Sequence
+
+from pydantic import BaseModel, Field
+
+from stallwatch_collector.analysis.hangs import Hang, find_hangs
+from stallwatch_collector.analysis.ranks import (
+    Rank,
+    RankWindow,
+    WorkloadKey,
+    busy_and_lost_seconds,
+    ranks_by_workload,
+    seconds_by_category,
+    typical_verdict,
+)
+from stallwatch_collector.analysis.stragglers import Straggler, find_stragglers
+from stallwatch_collector.attribution.thresholds import Thresholds
+from stallwatch_collector.records import WindowRecord
+from stallwatch_collector.vocabulary import Origin
+from stallwatch_proto.units import format_duration, format_time
+
+MOST_LISTED = 256
+
+
+class RankSummary(BaseModel):
+    node: str
+    gpu_index: int
+    gpu: str
+    instance: str
+    category: str = Field(description="The category of most of its time.")
+    held_seconds: float
+    busy: float | None = Field(description="The share of its measurable time.")
+
+
+class StragglerSummary(BaseModel):
+    node: str
+    gpu_index: int
+    gpu: str
+    instance: str
+    category: str = Field(description="Its own cause.")
+    confidence: str
+    evidence: list[str]
+    advice: str
+    seconds: float = Field(description="For how long its peers waited for it.")
+    last_seen: str
+    waiting_gpus: int
+    peers_lost_gpu_seconds: float
+
+
+class HangSummary(BaseModel):
+    node: str
+    gpu_index: int
+    gpu: str
+    instance: str
+    start: str
+    seconds: float
+    ongoing: bool = Field(description="It still spun in this GPU's newest window of the period.")
+
+
+class WorkloadOverview(BaseModel):
+    cluster: str
+    kind: str
+    owner: str
+    name: str
+    synthetic: bool
+    first_seen: str
+    last_seen: str
+    nodes: int
+    gpus: int
+    held_gpu_seconds: float
+    busy_gpu_seconds: float | None
+    lost_gpu_seconds: float | None
+    gpu_seconds_by_category: dict[str, float]
+    category: str = Field(description="The category of most of its GPU time.")
+    confidence: str
+    evidence: list[str]
+    advice: str = Field(description="The straggler's, where its ranks mostly waited for one.")
+    summary: str = Field(description="One sentence for people.")
+    stragglers: list[StragglerSummary] = Field(description="The most costly first.")
+    hangs: list[HangSummary] = Field(description="Suspected hangs, the newest first.")
+    ranks: list[RankSummary] = Field(description=f"The {MOST_LISTED} least busy, by node.")
+
+
+def summarise_workloads(
+    windows: Sequence[WindowRecord], limits: Thresholds
+) -> list[WorkloadOverview]:
+    """The workload that lost most GPU time comes first."""
+    hangs: dict[WorkloadKey, list[Hang]] = {}
+    for hang in find_hangs(windows, limits):
+        if holder := hang.workload:
+            key = WorkloadKey(hang.cluster, holder.kind, holder.owner, holder.name)
+            hangs.setdefault(key, []).append(hang)
+    overviews = [
+        _overview(key, its_windows, find_stragglers(its_windows, limits), hangs.get(key, []))
+        for key, its_windows in ranks_by_workload(windows).items()
+    ]
+    return sorted(overviews, key=lambda each: -(each.lost_gpu_seconds or 0.0))
+
+
+def _overview(
+    key: WorkloadKey, windows: list[RankWindow], stragglers: list[Straggler], hangs: list[Hang]
+) -> WorkloadOverview:
+    by_rank: dict[Rank, list[RankWindow]] = {}
+    for window in windows:
+        by_rank.setdefault(window.rank, []).append(window)
+    ranks = [_rank(rank, its_windows) for rank, its_windows in by_rank.items()]
+    least_busy = sorted(ranks, key=lambda rank: rank.busy or 0.0)[:MOST_LISTED]
+    verdict = typical_verdict(windows)
+    busy, lost = busy_and_lost_seconds(windows) or (None, None)
+    blamed = sum(straggler.peers_lost_gpu_seconds for straggler in stragglers)
+    gpus, nodes = len({rank.gpu for rank in by_rank}), len({rank.node for rank in by_rank})
+    sentence = f"{_count(gpus, 'GPU')} on {_count(nodes, 'node')}, mostly {verdict.category}"
+    if stragglers:
+        first = stragglers[0]
+        sentence += (
+            f"; for {format_duration(first.seconds)}, {first.waiting_gpus} of them waited for"
+            f" GPU {first.rank.gpu_index} on {first.rank.node}, whose cause is"
+            f" {first.verdict.category}"
+        )
+    if hangs:
+        sentence += f"; suspected hang on {_count(len({hang.gpu for hang in hangs}), 'GPU')}"
+    return WorkloadOverview(
+        **key._asdict(),
+        synthetic=any(window.origin == Origin.SYNTHETIC for window in windows),
+        first_seen=format_time(windows[0].start_ms),
+        last_seen=format_time(max(window.start_ms + window.duration_ms for window in windows)),
+        nodes=nodes,
+        gpus=gpus,
+        held_gpu_seconds=sum(window.held_seconds for window in windows),
+        busy_gpu_seconds=busy,
+        lost_gpu_seconds=lost,
+        gpu_seconds_by_category={c.value: s for c, s in seconds_by_category(windows).items()},
+        category=verdict.category,
+        confidence=verdict.confidence,
+        evidence=list(verdict.evidence),
+        advice=(stragglers[0].verdict if blamed > (lost or 0.0) / 4 else verdict).advice,
+        summary=sentence + ".",
+        stragglers=[_straggler(straggler) for straggler in stragglers[:MOST_LISTED]],
+        hangs=[_hang(hang) for hang in reversed(hangs[-MOST_LISTED:])],
+        ranks=sorted(least_busy, key=lambda rank: (rank.node, rank.gpu_index)),
+    )
+
+
+def _rank(rank: Rank, windows: list[RankWindow]) -> RankSummary:
+    busy, lost = busy_and_lost_seconds(windows) or (0.0, 0.0)
+    return RankSummary(
+        **rank._asdict(),
+        category=next(iter(seconds_by_category(windows))),
+        held_seconds=sum(window.held_seconds for window in windows),
+        busy=busy / (busy + lost) if busy + lost else None,
+    )
+
+
+def _straggler(straggler: Straggler) -> StragglerSummary:
+    return StragglerSummary(
+        **straggler.rank._asdict(),
+        category=straggler.verdict.category,
+        confidence=straggler.verdict.confidence,
+        evidence=list(straggler.verdict.evidence),
+        advice=straggler.verdict.advice,
+        seconds=straggler.seconds,
+        last_seen=format_time(straggler.last_seen_ms),
+        waiting_gpus=straggler.waiting_gpus,
+        peers_lost_gpu_seconds=straggler.peers_lost_gpu_seconds,
+    )
+
+
+def _hang(hang: Hang) -> HangSummary:
+    return HangSummary(
+        node=hang.node,
+        gpu_index=hang.gpu_index,
+        gpu=hang.gpu,
+        instance=hang.workload.instance if hang.workload else "",
+        start=format_time(hang.start_ms),
+        seconds=hang.seconds,
+        ongoing=hang.ongoing,
+    )
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}" + "s" * (number != 1)

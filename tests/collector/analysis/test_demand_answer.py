@@ -41,7 +41,7 @@ def test_the_backtest_prices_the_first_halfs_choice_on_the_second():
 
 
 def test_silent_agents_never_look_like_low_demand():
-    found = answer([100, 95, 50, 0], observed=[100, 95, 50, 0], expected=100, silent_nodes=("n7",))
+    found = answer([100, 50, 0, 95], observed=[100, 50, 0, 95], expected=100, silent_nodes=("n7",))
     assert (found.mean_demand, found.coverage) == (97.5, 245 / 400)
     assert said(found, "2 minutes in which under 95%")
     assert said(found, "coverage is 61%")

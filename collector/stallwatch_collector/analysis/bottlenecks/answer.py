@@ -6,7 +6,15 @@ from pydantic import BaseModel, Field
 
 from stallwatch_collector.analysis.prices import HourlyPrice, PricingBasis
 
+MAX_ITEMS = 10_000
 Grouping = Literal["category", "node", "gpu-model", "owner", "workload"]
+KEYS: dict[Grouping, tuple[str, ...]] = {
+    "category": ("category",),
+    "node": ("cluster", "node"),
+    "gpu-model": ("gpu_model",),
+    "owner": ("cluster", "owner"),
+    "workload": ("cluster", "owner", "kind", "workload"),
+}
 
 
 class Totals(BaseModel):
@@ -56,11 +64,10 @@ class Fix(BaseModel):
 class HostTime(BaseModel):
     category: str
     hours: float
-    advice: str | None
 
 
 class Bottlenecks(BaseModel):
-    since: str | None = Field(description="The period totalled, in whole hours or days.")
+    since: str | None = Field(description="The period really totalled; null with no data.")
     until: str | None
     by: Grouping
     currency: str

@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from stallwatch_collector.analysis.bottlenecks.answer import Fix, Grouping, Item, Key, Totals
+from stallwatch_collector.analysis.bottlenecks.answer import KEYS, Fix, Grouping, Item, Key, Totals
 from stallwatch_collector.analysis.prices import hourly_price
 from stallwatch_collector.pricing.offers import Pricing
 from stallwatch_collector.usage import Dimension, UsageRow
@@ -35,13 +35,6 @@ NODE_DIMENSIONS = (
 )
 
 MILLIJOULES_PER_KWH = 3.6e9
-_KEY_FIELDS: dict[Grouping, tuple[str, ...]] = {
-    "category": ("category",),
-    "node": ("cluster", "node"),
-    "gpu-model": ("gpu_model",),
-    "owner": ("cluster", "owner"),
-    "workload": ("cluster", "owner", "kind", "name"),
-}
 # The gaps between steps of a well-fed GPU are lost time, but their advice would not win it back.
 _NOT_STALLS = (Category.GPU_COMPUTE, Category.GPU_MEMORY_BANDWIDTH)
 
@@ -163,10 +156,10 @@ class Ledger:
 
 
 def _key_of(by: Grouping) -> Callable[[UsageRow], tuple[str, ...]]:
+    fields = ["name" if field == "workload" else field for field in KEYS[by]]
     # Naming the first field again keeps a key of one field a tuple.
-    return attrgetter(*_KEY_FIELDS[by], _KEY_FIELDS[by][0])
+    return attrgetter(*fields, fields[0])
 
 
 def _named(by: Grouping, key: tuple[str, ...]) -> Key:
-    names = ("workload" if field == "name" else field for field in _KEY_FIELDS[by])
-    return Key(**{name: value or None for name, value in zip(names, key, strict=False)})
+    return Key(**{name: value or None for name, value in zip(KEYS[by], key, strict=False)})

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stallwatch_collector.analysis.rent_vs_buy.load import Floats, Integers
 from stallwatch_collector.usage import DemandSeries
 from stallwatch_collector.vocabulary import ORIGIN_RANK, Origin
 
 COMPLETE_MINUTE = 0.95
-_DEVICELESS = (Origin.SACCT, Origin.DEMAND)
+DEVICELESS = (Origin.SACCT, Origin.DEMAND)
 _COLUMNS = ("observed", "expected", "held", "active", "busy", "pending")
 _OBSERVED, _EXPECTED, _HELD, _ACTIVE, _BUSY, _PENDING = range(len(_COLUMNS))
 
@@ -46,7 +47,7 @@ class _Track(NamedTuple):
     """The GPUs expected in a minute that is absent between its first and its last."""
 
     @property
-    def complete(self) -> np.typing.NDArray[np.bool_]:
+    def complete(self) -> NDArray[np.bool_]:
         observed, expected = self.columns[_OBSERVED], self.columns[_EXPECTED]
         return (observed > 0) & (observed >= expected * COMPLETE_MINUTE - 1e-9)
 
@@ -70,6 +71,7 @@ def join_demand(series: Sequence[DemandSeries]) -> Demand:
 
     observed = sum(track.columns[_OBSERVED].sum() for track in clusters)
     expected = sum(t.columns[_EXPECTED].sum() + t.gap_gpus * t.absent_minutes for t in clusters)
+    total = _without_ragged_ends(total)
     complete = total.complete
     held, active, busy, pending = (column[complete] for column in total.columns[_HELD:])
     first, end = int(total.minutes[0]), int(total.minutes[-1]) + 1
@@ -93,9 +95,18 @@ def join_demand(series: Sequence[DemandSeries]) -> Demand:
     )
 
 
+def _without_ragged_ends(track: _Track) -> _Track:
+    """The minute in which recording began, and the one under way, are short but not faulty."""
+    complete = track.complete
+    if not complete.any():
+        return track
+    inner = slice(0 if complete[0] else 1, None if complete[-1] else -1)
+    return _Track(track.minutes[inner], track.columns[:, inner], track.gap_gpus)
+
+
 def _track(series: DemandSeries) -> _Track:
     columns = np.stack([getattr(series, name) for name in _COLUMNS], dtype=np.float64)
-    if series.origin not in _DEVICELESS:
+    if series.origin not in DEVICELESS:
         return _Track(series.minutes, columns, 0.0)
     # With no devices to count, the peak stands for the size of the fleet.
     gpus = max(1.0, float(series.held.max()))

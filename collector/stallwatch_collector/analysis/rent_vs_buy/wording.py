@@ -15,8 +15,12 @@ def summary(answer: ModelAnswer, pricing: Pricing) -> str:
 
     sentence = f"{_action(answer)}, for about {amount(answer.best.yearly_cost)} a year"
     if answer.yearly_saving >= 0.01:
-        sentence += f", {amount(answer.yearly_saving)} less than today"
-    if len(answer.weeks) > 1:
+        installed = answer.status_quo.servers or answer.status_quo.reserved_gpus
+        before = "with what is installed" if installed else "renting it all"
+        sentence += f", {amount(answer.yearly_saving)} less than {before}"
+    if len(answer.weeks) > 1 and answer.yearly_saving_range[1] < 0.01:
+        sentence += "; no week would have gained from a change"
+    elif len(answer.weeks) > 1:
         fewest, most = answer.servers_range
         least, greatest = map(amount, answer.yearly_saving_range)
         servers = count(most, "server") if fewest == most else f"{fewest} to {most} servers"
@@ -88,7 +92,7 @@ def _about_the_plan(answer: ModelAnswer, currency: str) -> list[str]:
     if worst <= -0.01:
         found.append(
             f"If every week were like the worst one, this plan would cost "
-            f"{about(-worst, currency)} a year more than today's."
+            f"{about(-worst, currency)} a year more than the status quo."
         )
     if answer.queue is None:
         found.append("The queue was not measured: a full cluster hides demand that had to wait.")

@@ -1,0 +1,83 @@
+"""`stallwatch demo`"""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import signal
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from stallwatch_cli.collector_options import collector_options, collector_settings
+from stallwatch_collector.clock import now_ms
+from stallwatch_collector.demo.feed import WINDOW_MS, Feed, refuse_real_data
+from stallwatch_collector.serving.collector import Running, serve
+from stallwatch_collector.store.database import Database, StoreUnavailableError
+
+log = logging.getLogger(__name__)
+
+
+@click.command("demo")
+@click.option(
+    "--data-dir",
+    type=click.Path(file_okay=False, path_type=Path),
+    show_default="a temporary folder",
+    help="Keep the synthetic data in this folder.",
+)
+@collector_options
+def command(data_dir: Path | None, **options: Any) -> None:
+    """Serve a synthetic fleet, with a month of history and live windows, to see the product.
+
+    It keeps apart from real data: --data-dir and --db count only when typed, not from the
+    environment, and unless --grpc is given it listens where no real agent will find it.
+    """
+    source = click.get_current_context().get_parameter_source
+    if source("db") is not ParameterSource.COMMANDLINE:
+        options["db"] = None
+    if source("grpc") is ParameterSource.DEFAULT:
+        options["grpc"] = options["grpc"]._replace(port=0)
+    # Until the collector takes over, a signal must still unwind, or the folder would stay.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: sys.exit(0))
+
+    with contextlib.ExitStack() as stack:
+        if data_dir is None or source("data_dir") is not ParameterSource.COMMANDLINE:
+            folder = tempfile.TemporaryDirectory(prefix="stallwatch-demo-")
+            data_dir = Path(stack.enter_context(folder))
+        settings = collector_settings(options, data_dir)
+        feed = Feed(settings.thresholds, now_ms())
+
+        def write_history(database: Database) -> None:
+            refuse_real_data(database)
+            click.echo("Generating a month of synthetic history...", err=True)
+            gc.disable()  # A fifth of the wait otherwise.
+            try:
+                feed.catch_up(database, now_ms())
+            finally:
+                gc.enable()
+
+        async def stay_live(running: Running) -> None:
+            click.echo(_WELCOME.format(url=running.url))
+            while not running.stop.is_set():
+                try:
+                    await asyncio.to_thread(feed.catch_up, running.database, now_ms())
+                except StoreUnavailableError as error:
+                    log.warning("%s; trying again", error)
+                with contextlib.suppress(TimeoutError):
+                    due_ms = WINDOW_MS - now_ms() % WINDOW_MS
+                    await asyncio.wait_for(running.stop.wait(), due_ms / 1000)
+
+        serve(settings, stay_live, write_history)
+
+
+_WELCOME = """\
+A synthetic fleet is live. Open {url}, or in another terminal try:
+  stallwatch report --by workload --url {url}
+  stallwatch rent-vs-buy --url {url}
+  stallwatch explain --workload llm-pretrain --url {url}
+Stop it with Ctrl-C."""

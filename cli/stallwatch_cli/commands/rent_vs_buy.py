@@ -1,0 +1,30 @@
+"""`stallwatch rent-vs-buy`"""
+
+from typing import Any
+
+import click
+
+from stallwatch_cli.money_options import ask_and_print, money_options
+from stallwatch_cli.money_views import print_rent_vs_buy
+from stallwatch_collector.analysis.rent_vs_buy.answer import RentVsBuy
+from stallwatch_collector.pricing.file import example_text
+
+
+@click.command("rent-vs-buy")
+@click.option("--example-pricing", is_flag=True, help="Print a pricing file to start from.")
+@click.option(
+    "--speed-ratio",
+    multiple=True,
+    metavar="NEW/MEASURED=RATIO",
+    help="Also price another GPU model. B200/H100=1.8: one B200 does the work of 1.8 H100s.",
+)
+@money_options
+def command(example_pricing: bool, **options: Any) -> None:
+    """Find the cheapest mix of owned, reserved and on-demand GPUs for the measured demand.
+
+    With no --since, it uses all the history there is.
+    """
+    if example_pricing:
+        click.echo(example_text(), nl=False)
+    else:
+        ask_and_print("/api/v1/rent-vs-buy", RentVsBuy, print_rent_vs_buy, **options)

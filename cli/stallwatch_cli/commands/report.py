@@ -1,0 +1,36 @@
+"""`stallwatch report`"""
+
+from typing import Any
+
+import click
+
+from stallwatch_cli.money_options import ask_and_print, money_options
+from stallwatch_cli.money_views import print_bottlenecks
+from stallwatch_collector.analysis.bottlenecks.answer import KEYS, MAX_ITEMS, Bottlenecks
+
+_ROWS_ON_SCREEN = 30
+
+
+@click.command("report")
+@click.option(
+    "--by",
+    type=click.Choice(list(KEYS), case_sensitive=False),
+    default="category",
+    help="One row for each.",
+)
+@click.option(
+    "--limit",
+    type=click.IntRange(1, MAX_ITEMS),
+    show_default=f"{_ROWS_ON_SCREEN}; {MAX_ITEMS} with --csv or --json",
+    help="Most rows; the rest are summed in one.",
+)
+@click.option("--node", metavar="NAME", help="Only this node.")
+@click.option("--workload", metavar="NAME", help="Only workloads of this name.")
+@money_options
+def command(limit: int | None, **options: Any) -> None:
+    """Show where the GPU time went, what the waiting cost, and which fixes are worth most.
+
+    With no --since, it covers all the history there is.
+    """
+    limit = limit or (MAX_ITEMS if options["as_csv"] or options["as_json"] else _ROWS_ON_SCREEN)
+    ask_and_print("/api/v1/bottlenecks", Bottlenecks, print_bottlenecks, limit=limit, **options)

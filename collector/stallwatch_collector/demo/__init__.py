@@ -1,0 +1,1 @@
+"""A synthetic fleet, to show the product where there is no GPU."""

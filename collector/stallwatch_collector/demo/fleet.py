@@ -1,0 +1,178 @@
+"""Which job runs where and when in the synthetic fleet, as the windows that agents would send."""
+
+import hashlib
+from functools import lru_cache
+from typing import NamedTuple
+
+from stallwatch_collector.demo import behaviours as does
+from stallwatch_collector.demo.behaviours import Behaviour, Card, Signals
+from stallwatch_collector.vocabulary import Origin
+from stallwatch_proto import __version__
+from stallwatch_proto import ingest_pb2 as pb
+from stallwatch_proto.columns import pack_samples
+from stallwatch_proto.units import HOUR_MS
+
+CLUSTER = "demo"
+_H100 = Card("NVIDIA H100 80GB HBM3", 700, 5)
+_A100 = Card("NVIDIA A100-SXM4-80GB", 400, 4)
+_WOBBLES = (-0.16, -0.08, 0.0, 0.08, 0.16)
+_SOURCES = ("cpu", "memory", "pressure", "disks", "network", "rdma", "nvidia", "workloads")
+
+
+class Job(NamedTuple):
+    owner: str
+    name: str
+    gpus: range
+    behaviour: Behaviour
+    presence: float = 1
+    """The chance that it runs in any one stretch of `stretch_hours`."""
+    stretch_hours: int = 6
+    working_hours: bool = False
+    live: bool = True
+
+
+class Node(NamedTuple):
+    name: str
+    card: Card
+    jobs: tuple[Job, ...]
+    gpus: int = 8
+
+
+_PRETRAINING = Job("research", "llm-pretrain", range(8), does.TRAINING)
+NODES = (
+    Node("h100-01", _H100, (_PRETRAINING,)),
+    Node(
+        "h100-02",
+        _H100,
+        (
+            Job("serving", "chat-api", range(4), does.DECODING),
+            Job("vision", "detector-train", range(4, 8), does.CPU_LIMITED, 0.75, 50),
+        ),
+    ),
+    Node(
+        "h100-03",
+        _H100,
+        (
+            Job("speech", "asr-finetune", range(4), does.READING, 0.5, 14),
+            Job("serving", "embeddings", range(4, 6), does.FEW_REQUESTS),
+            Job("research", "notebook", range(6, 8), does.PARKED, 0.7, 40),
+        ),
+    ),
+    Node(
+        "h100-04",
+        _H100,
+        (
+            Job("research", "recsys-train", range(4), does.COPYING, 0.8, 5, working_hours=True),
+            Job("vision", "video-captions", range(4, 8), does.LOSING_PACKETS, 0.3, 9),
+        ),
+    ),
+    Node(
+        "h100-05", _H100, (Job("research", "sweep", range(7), does.TRAINING, 0.25, 11, live=False),)
+    ),
+    Node(
+        "a100-01",
+        _A100,
+        (
+            Job("speech", "forced-align", range(1), does.THRASHING, 0.35, 8),
+            Job(
+                "speech",
+                "tts-train",
+                range(1, 2),
+                does.SHORT_OF_WORKERS,
+                0.9,
+                4,
+                working_hours=True,
+            ),
+            Job("speech", "vocoder", range(2, 4), does.HUNG, 0.04, 7),
+        ),
+        gpus=4,
+    ),
+)
+_HOT_GPU = ("h100-01", 5)
+_FAULTY_GPU = ("h100-05", 7)
+
+
+def _chance(*key: object) -> float:
+    """The same for the same key, so that a restarted demo carries on where it stopped."""
+    return int.from_bytes(hashlib.blake2b(repr(key).encode(), digest_size=4).digest()) / 2**32
+
+
+def _runs(job: Job, hour: int) -> bool:
+    weekday = (hour // 24 + 3) % 7
+    if job.working_hours and not (weekday < 5 and 7 <= hour % 24 < 20):
+        return False
+    return _chance(job.name, hour // job.stretch_hours) < job.presence
+
+
+def _packed(signals: list[Signals]) -> pb.Columns:
+    columns = pb.Columns()
+    pack_samples(signals, columns)
+    return columns
+
+
+def _wobbles(phase: int, samples: int) -> list[float]:
+    return [_WOBBLES[(phase + sample // 4) % len(_WOBBLES)] for sample in range(samples)]
+
+
+@lru_cache(maxsize=4096)
+def _template(
+    node: Node, jobs: tuple[Job, ...], phase: int, samples: int, *, hot: bool, faulty: bool
+) -> pb.Window:
+    wobbles = _wobbles(phase, samples)
+    window = pb.Window(cluster=CLUSTER, node=node.name, boot_id=node.name, origin=Origin.SYNTHETIC)
+    behaviours = tuple(job.behaviour for job in jobs)
+    window.host.CopyFrom(_packed([does.host_signals(behaviours, wobble) for wobble in wobbles]))
+    for job in jobs:
+        workload = window.workloads.add(
+            kind="pod",
+            owner=job.owner,
+            name=job.name,
+            instance=f"{job.name}-{node.name}",
+            controller_kind="Deployment" if job.owner == "serving" else "Job",
+        )
+        workload.columns.CopyFrom(
+            _packed([does.workload_signals(job.behaviour, w) for w in wobbles])
+        )
+
+    for index in range(node.gpus):
+        uuid = f"GPU-synthetic-{node.name}-{index}"
+        device = window.devices.add(uuid=uuid, index=index, model=node.card.model)
+        if faulty and (node.name, index) == _FAULTY_GPU:
+            device.state = pb.DEVICE_STATE_LOST
+            continue
+        holder = next((job for job in jobs if index in job.gpus), None)
+        behaviour = holder.behaviour if holder else does.UNUSED
+        if hot and holder == _PRETRAINING:
+            behaviour = (
+                does.OVERHEATING if (node.name, index) == _HOT_GPU else does.WAITING_FOR_PEERS
+            )
+        signals = [does.gpu_signals(behaviour, node.card, wobble) for wobble in wobbles]
+        device.columns.CopyFrom(_packed(signals))
+        if holder:
+            memory = int(signals[0]["gpu_memory_used_bytes"])
+            device.allocations.add(
+                workload=jobs.index(holder), share=1, memory_bytes=memory, processes=1
+            )
+
+    window.health.agent_version = __version__
+    for source in _SOURCES:
+        window.health.sources.add(name=source, state="ok")
+    window.health.sources.add(name="nfs", state="absent")
+    return window
+
+
+def fleet_windows(start_ms: int, duration_ms: int, samples: int, *, live: bool) -> list[pb.Window]:
+    """One for each node. While live, every kind of trouble is going on at once."""
+    hour = start_ms // HOUR_MS
+    hot = live or _chance("heat", hour // 9) < 0.14
+    faulty = live or _chance("fault", hour // 20) < 0.05
+    windows = []
+    for node in NODES:
+        jobs = tuple(job for job in node.jobs if (job.live if live else _runs(job, hour)))
+        phase = int(_chance(node.name, start_ms) * len(_WOBBLES))
+        window = pb.Window()
+        window.CopyFrom(_template(node, jobs, phase, samples, hot=hot, faulty=faulty))
+        window.start_unix_ms, window.duration_ms = start_ms, duration_ms
+        window.sample_offsets_ms.extend(duration_ms * (i + 1) // samples for i in range(samples))
+        windows.append(window)
+    return windows

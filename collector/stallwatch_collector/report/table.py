@@ -1,0 +1,23 @@
+"""A table of finished text, which the terminal and the page each draw in their own way."""
+
+from dataclasses import dataclass, field
+
+
+class CategoryName(str):
+    """A cell that is drawn with its category's colour."""
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    title: str
+    columns: list[str]
+    rows: list[list[str]]
+    text_columns: frozenset[int] = frozenset({0})
+    """The others hold figures, and are aligned to the right."""
+    strong_rows: list[int] = field(default_factory=list)
+    caption: str = ""
+
+
+def moment(time: str) -> str:
+    """An ISO 8601 time, to the minute."""
+    return time[:16].replace("T", " ")

@@ -1,0 +1,110 @@
+"""Time by category over the period, for the fleet and each node, at a size that can be drawn."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from stallwatch_collector.records import WindowRecord
+from stallwatch_collector.store.database import Database
+from stallwatch_collector.store.usage import read_host_usage, read_usage
+from stallwatch_collector.store.windows import is_chosen_workload, read_windows
+from stallwatch_collector.usage import Dimension, Selection, UsageRow
+from stallwatch_proto.units import DAY_MS, HOUR_MS, LAST_TIME_MS
+
+MAX_LANES = 24
+_MAX_STEPS = 168
+_MAX_NODE_HOURS = 10_000
+_MAX_WINDOWS = 1500
+_SHORT_PERIOD_MS = 4 * HOUR_MS
+
+Steps = dict[int, Counter[str]]
+"""Milliseconds by category, for each step's start."""
+
+
+@dataclass(frozen=True, slots=True)
+class Timeline:
+    step_ms: int
+    lanes: dict[str, Steps]
+    """By node, for those that lost most; for the fleet, one lane with no name."""
+    all_lanes: int
+    period: tuple[int, int] = (0, LAST_TIME_MS)
+    """Its ends may cut the first and the last step short."""
+
+    def span(self, start_ms: int) -> tuple[int, int]:
+        since_ms, until_ms = self.period
+        return max(start_ms, since_ms), min(start_ms + self.step_ms, until_ms)
+
+
+def read_timelines(
+    database: Database, selection: Selection, since_ms: int, until_ms: int, *, of_hosts: bool
+) -> tuple[Timeline, Timeline]:
+    """The fleet's and the nodes'. The period is the one that holds the selection's data."""
+    length = until_ms - since_ms
+    if length <= _SHORT_PERIOD_MS:
+        windows = read_windows(database, selection, limit=_MAX_WINDOWS)
+        if 0 < len(windows) < _MAX_WINDOWS:
+            step = _step(length, max(window.duration_ms for window in windows))
+            rows = [row for each in windows for row in _rows(each, selection, of_hosts=of_hosts)]
+            return _fleet(rows, step), _nodes(rows, step)
+
+    read = read_host_usage if of_hosts else read_usage
+    unit, unit_ms = (Dimension.HOUR, HOUR_MS) if length <= 7 * DAY_MS else (Dimension.DAY, DAY_MS)
+    fleet = read(database, selection, (unit, Dimension.CATEGORY)).rows
+    if not fleet:
+        return _fleet([], HOUR_MS), _nodes([], HOUR_MS)
+
+    def latest(hours: int, *dimensions: Dimension) -> list[UsageRow]:
+        end = min(until_ms, max(row.time_ms for row in fleet) + unit_ms)
+        start = max(since_ms, (end // HOUR_MS - hours) * HOUR_MS)
+        recent = replace(selection, since_ms=start, until_ms=end)
+        return read(database, recent, (Dimension.CLUSTER, Dimension.NODE, *dimensions)).rows
+
+    hours = min(_MAX_STEPS, max(3, _MAX_NODE_HOURS // max(1, len(latest(24)))))
+    by_node = latest(hours, Dimension.HOUR, Dimension.CATEGORY)
+    period = (since_ms, until_ms)
+    return (
+        replace(_fleet(fleet, _step(length, unit_ms)), period=period),
+        replace(_nodes(by_node, HOUR_MS), period=period),
+    )
+
+
+def _step(length_ms: int, unit_ms: int) -> int:
+    return unit_ms * max(1, -(-length_ms // (unit_ms * _MAX_STEPS)))
+
+
+def _rows(window: WindowRecord, selection: Selection, *, of_hosts: bool) -> Iterable[UsageRow]:
+    blank = UsageRow(window.start_ms, window.cluster, window.node)
+    if of_hosts:
+        category = window.host_verdict.category
+        yield replace(blank, category=category, observed_ms=window.host_counted_ms)
+    for device in window.devices:
+        for part in device.allocations if selection.gpu_model in (None, device.model) else ():
+            if is_chosen_workload(part.workload, selection):
+                ms = round(device.counted_ms * part.share)
+                lost = 0 if part.verdict.busy is None else round(ms * (1 - part.verdict.busy))
+                category = part.verdict.category
+                yield replace(blank, category=category, observed_ms=ms, measurable_ms=lost)
+
+
+def _steps(rows: Iterable[UsageRow], step_ms: int) -> Steps:
+    steps: Steps = defaultdict(Counter)
+    for row in rows:
+        steps[row.time_ms - row.time_ms % step_ms][row.category] += row.observed_ms
+    return dict(sorted(steps.items()))
+
+
+def _fleet(rows: list[UsageRow], step_ms: int) -> Timeline:
+    lanes = {"": _steps(rows, step_ms)} if rows else {}
+    return Timeline(step_ms, lanes, len(lanes))
+
+
+def _nodes(rows: list[UsageRow], step_ms: int) -> Timeline:
+    several_clusters = len({row.cluster for row in rows}) > 1
+    by_node: dict[str, list[UsageRow]] = defaultdict(list)
+    for row in rows:
+        by_node[f"{row.cluster}: {row.node}" if several_clusters else row.node].append(row)
+    worst = sorted(
+        by_node, key=lambda node: -sum(row.measurable_ms - row.busy_ms for row in by_node[node])
+    )
+    lanes = {node: _steps(by_node[node], step_ms) for node in sorted(worst[:MAX_LANES])}
+    return Timeline(step_ms, lanes, len(by_node))

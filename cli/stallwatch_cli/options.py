@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -95,10 +96,20 @@ def resolve_token(token: str | None, file: Path | None) -> str | None:
     return token or None
 
 
+class _CurrentStderr:
+    """A live table replaces sys.stderr, so that it can keep log lines above itself."""
+
+    def write(self, text: str) -> None:
+        sys.stderr.write(text)
+
+    def flush(self) -> None:
+        sys.stderr.flush()
+
+
 def _start_logging(_ctx: click.Context, _param: click.Parameter, level: str) -> None:
     formatter = logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%SZ")
     formatter.converter = time.gmtime
-    handler = logging.StreamHandler()
+    handler = logging.StreamHandler(_CurrentStderr())
     handler.setFormatter(formatter)
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     for package in ("stallwatch_agent", "stallwatch_collector", "stallwatch_cli"):

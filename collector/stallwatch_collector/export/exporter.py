@@ -91,8 +91,10 @@ class Exporter:
         context = self._context
         snapshot = Snapshot(context.now_ms())
         snapshot.add_time(self._time.get())
-        for node in read_nodes(context.database, Selection(), context.now_ms()):
+        nodes = read_nodes(context.database, Selection(), context.now_ms())
+        for node in nodes:
             snapshot.add_node(node)
+        snapshot.add_stragglers([node.window for node in nodes if node.window], context.thresholds)
         metrics, dropped = snapshot.metrics(context.max_series)
         if dropped and not self._was_capped:
             log.warning("/metrics leaves out %d series of detail; see --max-series", dropped)

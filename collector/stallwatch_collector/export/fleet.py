@@ -2,14 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 
 from prometheus_client.core import GaugeMetricFamily, Metric
 
+from stallwatch_collector.analysis.workloads import summarise_workloads
+from stallwatch_collector.attribution.thresholds import Thresholds
 from stallwatch_collector.export import families as f
 from stallwatch_collector.records import DeviceRecord, NodeRecord, WindowRecord
 from stallwatch_collector.summary import Workload
 from stallwatch_collector.usage import UsageRow
-from stallwatch_collector.vocabulary import CATEGORY_CODES, Confidence
+from stallwatch_collector.vocabulary import CATEGORY_CODES, Category, Confidence
 from stallwatch_proto.wire import MAX_NAME_LENGTH
 
 Labels = tuple[str, ...]
@@ -48,6 +51,22 @@ class Snapshot:
             labels = (*place, source.name[:MAX_NAME_LENGTH], source.state[:MAX_NAME_LENGTH])
             series[f.SOURCE_HEALTH][labels] = source.state in ("ok", "absent")
         self._add_window(node.window)
+
+    def add_stragglers(self, windows: list[WindowRecord], thresholds: Thresholds) -> None:
+        """Nodes send at different offsets, so their newest windows are taken as one moment."""
+        if not any(
+            device.verdict.category is Category.INTERCONNECT
+            for w in windows
+            for device in w.devices
+        ):
+            return
+        start_ms = max(window.start_ms for window in windows)
+        duration_ms = max(window.duration_ms for window in windows)
+        moment = [replace(w, start_ms=start_ms, duration_ms=duration_ms) for w in windows]
+        for workload in summarise_workloads(moment, thresholds):
+            for rank in workload.stragglers:
+                gpu = (workload.cluster, rank.node, str(rank.gpu_index))
+                self.series[f.STRAGGLER][*gpu, workload.owner, workload.name, rank.category] = 1
 
     def _add_window(self, window: WindowRecord) -> None:
         place = (window.cluster, window.node)

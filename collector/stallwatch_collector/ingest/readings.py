@@ -63,7 +63,7 @@ def _sample_seconds(offsets_ms: _Ids) -> NDArray[np.float64]:
         spans[0] = spans[1] if len(spans) > 1 else 1
     if min(spans) <= 0:
         raise RefusedWindowError("the sample offsets do not rise")
-    return np.array(spans) / 1000
+    return np.array([span / 1000 for span in spans])
 
 
 def summarise_columns(columns: Sequence[Columns], offsets_ms: _Ids) -> Summarised:

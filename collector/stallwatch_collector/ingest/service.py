@@ -32,7 +32,7 @@ class _Stream:
         try:
             while await self._room.acquire():
                 message: Any = await self._context.read()
-                if message is grpc.aio.EOF:  # type: ignore[attr-defined]
+                if message is grpc.aio.EOF:
                     return
                 self._unanswered += 1
                 try:

@@ -127,8 +127,8 @@ async def _ingest(
     server = grpc.aio.server(
         handlers=[service.handler()], options=[*SERVER_OPTIONS, ("grpc.so_reuseport", 0)]
     )
-    checks = health.aio.HealthServicer()  # type: ignore[attr-defined]
-    health_pb2_grpc.add_HealthServicer_to_server(checks, server)  # type: ignore[arg-type]
+    checks = health.aio.HealthServicer()
+    health_pb2_grpc.add_HealthServicer_to_server(checks, server)
     await checks.set(SERVICE, health_pb2.HealthCheckResponse.SERVING)
     try:
         if settings.tls:

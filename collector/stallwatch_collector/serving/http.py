@@ -73,8 +73,8 @@ def serve_http(
         access_log=False,
         server_header=False,
         lifespan="off",
-        ssl_certfile=tls and tls.certificate,
-        ssl_keyfile=tls and tls.key,
+        ssl_certfile=tls.certificate if tls else None,
+        ssl_keyfile=tls.key if tls else None,
     )
     config.load()
 

@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql
 
-Row = Sequence[Any]
+Row = tuple[Any, ...]
 
 # What a conflicting row does to a column; `{old}` and `{new}` stand for the two values.
 ADD = "{old} + {new}"

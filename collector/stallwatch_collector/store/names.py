@@ -20,7 +20,7 @@ _MOST_REMEMBERED = 500_000
 class DeviceName(NamedTuple):
     uuid: str
     node_id: int
-    index: int | None
+    gpu_index: int | None
     model: str
 
 
@@ -112,12 +112,12 @@ def _resolve(connection: sa.Connection, names: list[DeviceName]) -> dict[DeviceN
         for row in connection.execute(table.select().where(here | named).order_by(table.c.id))
     }
     by_uuid = {name.uuid: id_ for id_, name in stored.items() if name.uuid}
-    by_slot = {(name.node_id, name.index): id_ for id_, name in stored.items()}
+    by_slot = {(name.node_id, name.gpu_index): id_ for id_, name in stored.items()}
     next_id = (connection.scalar(sa.select(sa.func.max(table.c.id))) or 0) + 1
 
     resolved, changed = {}, {}
     for name in names:
-        slot = (name.node_id, name.index)
+        slot = (name.node_id, name.gpu_index)
         id_ = by_uuid.get(name.uuid)
         if id_ is None and slot in by_slot and not (name.uuid and stored[by_slot[slot]].uuid):
             id_ = by_slot[slot]

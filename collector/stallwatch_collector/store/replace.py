@@ -95,7 +95,10 @@ class _Stored:
             self._parts[row.window_id, row.position].append(
                 Part(
                     *(row.workload_id, owners.get(row.workload_id, ""), row.share),
-                    *(row.category, row.confidence, row.advice_id, row.busy, None, None, ""),
+                    *(row.category, row.confidence, row.advice_id, row.busy),
+                    gpu_memory_bytes=None,
+                    host_memory_bytes=None,
+                    evidence="",
                 )
             )
 

@@ -1,0 +1,81 @@
+"""`stallwatch up`"""
+
+import asyncio
+import contextlib
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from stallwatch_agent.agent import run_agent
+from stallwatch_agent.settings import AgentSettings, TlsSettings, UplinkSettings
+from stallwatch_cli.agent_options import agent_options, agent_settings
+from stallwatch_cli.collector_options import collector_options, collector_settings
+from stallwatch_cli.live_view import Show, live_view
+from stallwatch_cli.options import ADDRESS, FILE, data_dir_option
+from stallwatch_collector.clock import now_ms
+from stallwatch_collector.serving.collector import Running, serve
+from stallwatch_collector.store.database import StoreUnavailableError
+from stallwatch_collector.store.windows import read_windows
+from stallwatch_collector.usage import Selection
+from stallwatch_proto.errors import StallwatchError
+
+_POLL_SECONDS = 0.25
+_ANY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+@click.command("up")
+@data_dir_option
+@agent_options
+@click.option("--health-address", type=ADDRESS, help="Serve the agent's own /healthz here.")
+@collector_options
+@click.option("--tls-ca", type=FILE, help="The CA of --tls-cert, for the agent to trust.")
+@click.option("--tls-client-cert", type=FILE, help="The agent's certificate, for mutual TLS.")
+@click.option("--tls-client-key", type=FILE, help="That certificate's private key.")
+@click.option("--tls-server-name", metavar="NAME", help="The name on --tls-cert.")
+def command(data_dir: Path, **options: Any) -> None:
+    """Watch this machine: an agent and a collector together, with live verdicts."""
+    collector = collector_settings(options, data_dir)
+    tls = None
+    if collector.tls:
+        certificate = options["tls_client_cert"], options["tls_client_key"]
+        if collector.tls.client_ca and not all(certificate):
+            raise StallwatchError(
+                "with --tls-client-ca, the agent needs --tls-client-cert and --tls-client-key"
+            )
+        ca = options["tls_ca"] or collector.tls.certificate
+        tls = TlsSettings(ca, *certificate, options["tls_server_name"])
+    uplink = UplinkSettings(collector.grpc, lambda: collector.tokens.write, tls, spread_sends=False)
+    agent = agent_settings(options, data_dir, uplink)
+    agent = replace(agent, health_address=options["health_address"])
+    serve(collector, lambda running: _watch(agent, running))
+
+
+async def _watch(agent: AgentSettings, running: Running) -> None:
+    address = running.grpc._replace(host=_ANY_ADDRESS.get(running.grpc.host, running.grpc.host))
+    agent = replace(agent, uplink=replace(agent.uplink, collector=address))
+    selection = Selection(now_ms(), cluster=agent.sampling.cluster, node=agent.sampling.node)
+    with live_view(running.url) as show:
+        following = asyncio.create_task(_follow(running, selection, show))
+        following.add_done_callback(
+            lambda _: running.stop.set()
+        )  # As when `| head` has had enough.
+        try:
+            await run_agent(agent, running.stop)
+        finally:
+            following.cancel()
+            with contextlib.suppress(asyncio.CancelledError):
+                await following
+
+
+async def _follow(running: Running, selection: Selection, show: Show) -> None:
+    after = None
+    while True:
+        await asyncio.sleep(_POLL_SECONDS)
+        with contextlib.suppress(StoreUnavailableError):  # The collector logs it.
+            for window in await asyncio.to_thread(
+                read_windows, running.database, selection, limit=100, after=after
+            ):
+                show(window)
+                after = (window.start_ms, window.id)

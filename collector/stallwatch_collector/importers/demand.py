@@ -23,10 +23,10 @@ from stallwatch_collector.textfiles.numbers import DecimalMark, NumberReader, is
 from stallwatch_collector.textfiles.opening import TextFile
 from stallwatch_collector.textfiles.tables import Table, column_key, find_table
 from stallwatch_collector.textfiles.times import TimeReader
-from stallwatch_proto.units import MINUTE_MS, format_duration, format_time
+from stallwatch_proto.units import DAY_MS, MINUTE_MS, format_duration, format_time
 
 MAX_ROWS = 5_000_000  # Rows may come in any order, so four numbers of each are held and sorted.
-_GAP_INTERVALS = 1.5
+_GAP_INTERVALS = 1.5  # Allows for jitter and for days of 25 hours, but not for a missing row.
 _PREVIEW_ROWS = 5000
 
 
@@ -146,14 +146,14 @@ def _ends_ms(starts: NDArray[np.int64], max_gap_ms: int | None, tally: Tally) ->
     """A row stands until the next one, or for the usual interval where a gap follows."""
     steps = np.diff(starts)
     usual_ms = int(np.sort(steps)[(len(steps) - 1) // 2]) if steps.size else MINUTE_MS
-    usual_ms = min(usual_ms, max_gap_ms or usual_ms)
-    # Days differ by an hour where clocks change, and months by three days.
+    usual_ms = min(usual_ms, max_gap_ms or DAY_MS)
     gaps = steps > (max_gap_ms or _GAP_INTERVALS * usual_ms)
     if gaps.any():
         unobserved = format_duration(int(np.sum(steps[gaps] - usual_ms)) / 1000)
         tally.skip("gap, left unobserved", count=int(gaps.sum()))
         tally.note(
-            f"Rows are usually {format_duration(usual_ms / 1000)} apart, and gaps leave "
+            f"A row was taken to stand for {format_duration(usual_ms / 1000)}, so gaps leave "
             f"{unobserved} unobserved. If a row stands until the next, raise --max-gap."
         )
-    return starts + np.append(np.where(gaps, usual_ms, steps), usual_ms)
+    lengths: NDArray[np.int64] = np.append(np.where(gaps, usual_ms, steps), usual_ms)
+    return starts + lengths

@@ -48,7 +48,8 @@ def _per_minute(starts: Integers, ends: Integers, gpus: Floats | float, minutes:
     times, levels = times[order], np.cumsum(np.concatenate([gpus, -gpus])[order])
     so_far = np.append(0, np.cumsum(np.round(levels[:-1], 9) * np.diff(times)))
     edges = np.arange(minutes.start, minutes.stop + 1) * MINUTE_MS
-    return np.maximum(0, np.diff(np.rint(np.interp(edges, times, so_far)))).astype(np.int64)
+    amounts: Floats = np.diff(np.rint(np.interp(edges, times, so_far)))
+    return amounts.clip(0).astype(np.int64)
 
 
 def _within(minutes: range, first_ms: int, last_ms: int) -> range:
@@ -73,7 +74,9 @@ def merge_levels(listings: Sequence[Listing], minutes: range) -> Iterator[Minute
         for spans in layers:
             at = np.searchsorted(spans[:, 0], edges[:-1], side="right") - 1
             covered = (at >= 0) & (edges[:-1] < spans[at, 1])
-            held[covered], pending[covered] = spans[at[covered], 2], spans[at[covered], 3]
+            held[covered] = spans[at[covered], 2]
+            covered &= ~np.isnan(spans[at, 3])
+            pending[covered] = spans[at[covered], 3]
         starts, ends = edges[:-1].astype(np.int64), edges[1:].astype(np.int64)
         span = _within(minutes, int(starts[0]), int(ends[-1]))
         seen, queued = ~np.isnan(held), ~np.isnan(pending)

@@ -97,8 +97,8 @@ def cut_windows(track: NodeTrack, window_ms: int, tally: Tally) -> Iterator[pb.W
 
     samples, starts, ends = _split_at_boundaries(track, window_ms)
     situation = [part.present for part in parts]
-    situation += [share > 0 for part in parts for share in part.holders.values()]
-    situation += [card.states == each for card in track.cards for each in _states(card)]
+    situation += [np.greater(share, 0) for part in parts for share in part.holders.values()]
+    situation += [mask for card in track.cards for mask in _state_masks(card)]
     observed = np.any([card.present for card in track.cards] or _known(track.host), axis=0)
     observed = np.broadcast_to(observed, track.starts_ms.shape)
     by_sample = np.array([observed, *situation])[:, samples]
@@ -118,8 +118,9 @@ def _parts(card: CardTrack) -> list[CardTrack | SliceTrack]:
     return [card, *card.slices.values()]
 
 
-def _states(card: CardTrack) -> list[int]:
-    return [] if card.states is None else np.unique(card.states).tolist()
+def _state_masks(card: CardTrack) -> list[NDArray[np.bool_]]:
+    states = card.states
+    return [] if states is None else [np.equal(states, each) for each in np.unique(states)]
 
 
 def _known(signals: Signals) -> list[NDArray[np.bool_]]:

@@ -39,16 +39,15 @@ def add_batch(database: Database, import_id: int, batch: DemandBatch, now_ms: in
     """Keeps the records, which change no figure until the import is finished."""
     times = [*(batch.period_ms or ())]
     if batch.levels:
-        times += batch.levels.spans[0][0], batch.levels.spans[-1][0]
+        times += batch.levels.spans[0][0], batch.levels.spans[-1][1]
     times += (t for job in batch.jobs for t in (job.submit_ms, job.start_ms, job.end_ms) if t)
     if not times:
         return
-    # A day allows for a forgotten --timezone.
-    if max(times) > now_ms + DAY_MS:
+    # A last row may stand for a day, and a forgotten --timezone adds most of another.
+    if max(times) > now_ms + 2 * DAY_MS:
         raise StallwatchError(
             f"{format_time(max(times))} is in the future; check the order of day and month"
         )
-    end_ms = max(*times, batch.levels.spans[-1][1] if batch.levels else 0)
     page = _PAGE_VERSION + zlib.compress(batch.model_dump_json(exclude_none=True).encode(), 1)
     with database.write() as connection:
         it = _unfinished(connection, import_id)
@@ -56,7 +55,7 @@ def add_batch(database: Database, import_id: int, batch: DemandBatch, now_ms: in
             raise StallwatchError("an import of demand takes levels, and one of sacct takes jobs")
         row = {"import_id": it.id, "cluster": it.cluster, "origin": it.origin, "page": page}
         insert = schema.demand_records.insert()
-        connection.execute(insert.values(**row, start_ms=min(times), end_ms=end_ms))
+        connection.execute(insert.values(**row, start_ms=min(times), end_ms=max(times)))
 
 
 def finish(database: Database, import_id: int, summary: dict[str, Any], now_ms: int) -> None:

@@ -90,7 +90,7 @@ class Table:
 
     def _parse(self, lines: Iterator[str], passed_over: Counter[str]) -> Iterator[Row]:
         keys = [column_key(name) for name in self.header]
-        first_letter = self.header[0][:1].casefold()
+        first_letters = {self.header[0][:1].casefold(), keys[0][:1]}
         number = self.header_line
         for line in lines:
             number += 1
@@ -104,7 +104,7 @@ class Table:
                 self.unfinished_line = first
             if not any(cells):
                 continue
-            if cells[0][:1].casefold() == first_letter and keys == [
+            if cells[0][:1].casefold() in first_letters and keys == [
                 column_key(cell) for cell in _without_empty_end(cells)
             ]:
                 passed_over["repeated header"] += 1

@@ -32,7 +32,7 @@ from stallwatch_proto import ingest_pb2 as pb
 from stallwatch_proto.errors import StallwatchError
 from stallwatch_proto.units import HOUR_MS, MINUTE_MS, format_duration, format_time
 
-_POINTS_PER_QUERY = 100_000
+_POINTS_PER_QUERY = 200_000
 _SURVEY_HOURS = 7 * 24
 _STEPS_MS = tuple(minutes * MINUTE_MS for minutes in (1, 3, 5, 15, 30, 60))
 

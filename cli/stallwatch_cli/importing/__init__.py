@@ -1,0 +1,1 @@
+"""What the `import` commands share: sending batches, progress and the closing summary."""

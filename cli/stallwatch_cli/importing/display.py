@@ -1,0 +1,87 @@
+"""The progress bar, the closing summary and the list of imports."""
+
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+_REFRESH_SECONDS = 0.2
+
+Item = Mapping[str, Any]
+"""An import, as the API shows it."""
+
+
+@contextmanager
+def progress_bar(measure: Callable[[], tuple[float, float | None]]) -> Iterator[None]:
+    """On a terminal only. `measure` gives what is done, and the total where that is known."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    stopped = threading.Event()
+    with Progress(console=Console(stderr=True), transient=True, auto_refresh=False) as bar:
+        task = bar.add_task("Importing", total=None)
+
+        def follow() -> None:
+            while not stopped.wait(_REFRESH_SECONDS):
+                done, total = measure()
+                if total and done >= total:
+                    bar.update(task, description="Storing")
+                bar.update(task, completed=done, total=total, refresh=True)
+
+        follower = threading.Thread(target=follow, daemon=True)
+        follower.start()
+        try:
+            yield
+        finally:
+            stopped.set()
+            follower.join()
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def summary(item: Item) -> str:
+    if item["windows_added"] is None:
+        hours = item["held_gpu_hours_added"]
+        added = f"{hours:,.1f} GPU-hours held" if hours else "no GPU-hours that were not there"
+    else:
+        added = _counted(item["windows_added"], "window")
+        if item["windows_duplicate"]:
+            added += f"; {item['windows_duplicate']:,} covered time that was counted already"
+    skipped = [
+        f"{each['count']:,} x {each['reason']}"
+        + (f" (first: {each['first']})" if each["first"] else "")
+        for each in item["skipped"]
+    ]
+    sections = {
+        "Read": [f"{_counted(item['read'], item['unit'])}, {item['since']} to {item['until']}"],
+        "Added": [added],
+        "Skipped": skipped or ["nothing"],
+        "Note": item["notes"],
+        "Undo": [f"stallwatch import undo {item['id']}"],
+    }
+    lines = [f"Import {item['id']}: {item['source']}, into cluster {item['cluster']}"]
+    for title, texts in sections.items():
+        lines += [f"  {'' if at else title:<8} {text}" for at, text in enumerate(texts)]
+    return "\n".join(lines)
+
+
+def listing(items: Sequence[Item]) -> str:
+    if not items:
+        return "There are no imports."
+    rows = [["ID", "ORIGIN", "CLUSTER", "FROM", "TO", "READ", "SOURCE"]]
+    for item in items:
+        read = _counted(item["read"], item["unit"]) if item["finished"] else "unfinished"
+        period = [
+            (item[end] or "-")[:16] + ("Z" if item[end] else "") for end in ("since", "until")
+        ]
+        rows.append(
+            [str(item["id"]), item["origin"], item["cluster"], *period, read, item["source"]]
+        )
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

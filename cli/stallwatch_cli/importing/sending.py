@@ -1,0 +1,107 @@
+"""Sends what an importer yields to the collector, and takes it back if the import fails."""
+
+import base64
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+from stallwatch_cli.client import Client
+from stallwatch_collector.importers.records import MAX_BATCH_WINDOWS, DemandBatch, printable
+from stallwatch_collector.importers.tally import Tally
+from stallwatch_proto import ingest_pb2 as pb
+from stallwatch_proto import wire
+from stallwatch_proto.errors import StallwatchError
+
+_BATCH_BYTES = 512 * 2**10  # Before compression. It keeps each commit short beside live ingest.
+_IMPORTS = "/api/v1/imports"
+
+Request = tuple[str, dict[str, Any]]
+"""A route below the import's own, and the body for it."""
+
+
+@dataclass(slots=True)
+class Period:
+    since_ms: int | None = None
+    until_ms: int | None = None
+
+    def include(self, since_ms: int, until_ms: int) -> None:
+        self.since_ms = min(self.since_ms or since_ms, since_ms)
+        self.until_ms = max(self.until_ms or until_ms, until_ms)
+
+
+def _requests(items: Iterable[pb.Window | DemandBatch], period: Period) -> Iterator[Request]:
+    windows: list[str] = []
+    size = 0
+    for item in items:
+        if isinstance(item, DemandBatch):
+            yield "demand", item.model_dump(mode="json", exclude_none=True)
+            continue
+        period.include(item.start_unix_ms, item.start_unix_ms + item.duration_ms)
+        windows.append(base64.b64encode(wire.encode_window(item)).decode())
+        size += item.ByteSize()
+        if size >= _BATCH_BYTES or len(windows) == MAX_BATCH_WINDOWS:
+            yield "windows", {"windows": windows}
+            windows, size = [], 0
+    if windows:
+        yield "windows", {"windows": windows}
+
+
+def send_import(
+    client: Client,
+    origin: str,
+    cluster: str,
+    source: str,
+    items: Iterable[pb.Window | DemandBatch],
+    tally: Tally,
+) -> dict[str, Any]:
+    """Returns the finished import as the API shows it."""
+    period = Period()
+    requests = _requests(items, period)
+    first = next(requests, None)  # Most faults in a file show here, before anything is stored.
+    if first is None:
+        raise StallwatchError(f"{source} holds nothing to import")
+    new = {"origin": origin, "cluster": cluster, "source": printable(source)}
+    import_id = client.request("POST", _IMPORTS, json=new).json()["id"]
+    try:
+        totals: dict[str, int] = {}
+        for route, body in chain([first], requests):
+            answer = client.request("POST", f"{_IMPORTS}/{import_id}/{route}", json=body).json()
+            if route == "windows":
+                for name, key in (("windows_added", "added"), ("windows_duplicate", "duplicates")):
+                    totals[name] = totals.get(name, 0) + answer[key]
+        reading = _reading(tally, period) | totals
+        finished: dict[str, Any] = client.request(
+            "POST", f"{_IMPORTS}/{import_id}/finish", json=reading
+        ).json()
+    except BaseException as error:
+        outcome = _take_back(client, import_id)
+        if isinstance(error, StallwatchError | OSError | KeyboardInterrupt):
+            raise StallwatchError(f"{str(error) or 'interrupted'}\n{outcome}") from None
+        raise
+    return finished
+
+
+def _reading(tally: Tally, period: Period) -> dict[str, Any]:
+    return {
+        "unit": tally.unit,
+        "read": tally.read,
+        "skipped": [
+            {"reason": printable(reason), "count": each.count, "first": printable(each.first)}
+            for reason, each in tally.skipped.items()
+        ],
+        "notes": [printable(note) for note in tally.notes],
+        "since_ms": period.since_ms,
+        "until_ms": period.until_ms,
+    }
+
+
+def _take_back(client: Client, import_id: int) -> str:
+    try:
+        client.request("DELETE", f"{_IMPORTS}/{import_id}")
+    except (StallwatchError, KeyboardInterrupt):
+        return (
+            f"What was sent so far may stand, as import {import_id}. Importing again counts "
+            f"nothing twice; `stallwatch import undo {import_id}` removes it."
+        )
+    return "Nothing was imported."

@@ -1,0 +1,82 @@
+"""Users' files as the importers see them, and what their windows add up to."""
+
+import io
+from collections import Counter
+from datetime import datetime
+
+from stallwatch_collector.attribution.judge import judge
+from stallwatch_collector.attribution.thresholds import Thresholds
+from stallwatch_collector.importers.demand import DemandOptions, read_demand
+from stallwatch_collector.importers.sacct import SacctOptions, read_jobs
+from stallwatch_collector.importers.tally import Tally
+from stallwatch_collector.ingest.decode import parse_window, summarise
+from stallwatch_collector.store import demand as stored
+from stallwatch_collector.store import demand_imports
+from stallwatch_collector.store.imports import create_import
+from stallwatch_collector.textfiles.opening import MAX_FILE_BYTES, TextFile
+from stallwatch_collector.usage import Selection
+from stallwatch_proto.wire import encode_window
+
+
+def text_file(content, max_bytes=MAX_FILE_BYTES):
+    data = content.encode() if isinstance(content, str) else content
+    return TextFile(io.BytesIO(data), "file.csv", len(data), max_bytes)
+
+
+def ms(iso_time):
+    """In UTC, unless it names an offset."""
+    moment = datetime.fromisoformat(iso_time)
+    return round(
+        datetime.fromisoformat(iso_time + ("" if moment.tzinfo else "Z")).timestamp() * 1e3
+    )
+
+
+def decoded(windows):
+    """As a collector reads them, so a window that it would refuse fails the test."""
+    return [summarise(parse_window(encode_window(window))) for window in windows]
+
+
+def seconds_by(summaries, key):
+    """GPU-seconds observed, by `key(window, device)`."""
+    totals = Counter()
+    for window in summaries:
+        for device in window.devices:
+            totals[key(window, device)] += window.duration_ms
+    return {name: total / 1000 for name, total in totals.items()}
+
+
+def held_seconds(summaries, field="owner"):
+    totals = Counter()
+    for window in summaries:
+        for each in (each for device in window.devices for each in device.allocations):
+            totals[getattr(each.workload.identity, field)] += each.share * window.duration_ms / 1000
+    return {name: round(total, 2) for name, total in totals.items()}
+
+
+def verdicts(summary):
+    return [each.verdict for each in judge(summary, Thresholds()).devices]
+
+
+def skipped(tally):
+    return {reason: each.count for reason, each in tally.skipped.items()}
+
+
+def import_demand(database, origin, content, cluster="default", **options):
+    """Reads a `sacct` or `demand` file into the store; returns the import's id and the tally."""
+    tally, now_ms = Tally(), ms("2027-01-01T00:00")
+    if origin == "sacct":
+        batches = read_jobs(text_file(content), SacctOptions(**options), tally)
+    else:
+        columns = {"time_column": "time", "gpus_column": "gpus", "gpu_model": "H100"}
+        batches = read_demand(text_file(content), DemandOptions(**columns | options), tally)
+    import_id = create_import(database, origin, cluster, "file.csv", now_ms)
+    for batch in batches:
+        demand_imports.add_batch(database, import_id, batch, now_ms)
+    demand_imports.finish(database, import_id, {}, now_ms)
+    return import_id, tally
+
+
+def gpu_minutes(database, amount="held", **filters):
+    """By GPU model."""
+    found = stored.read_demand(database, Selection(**filters))
+    return {each.gpu_model: round(float(getattr(each, amount).sum()), 3) for each in found}

@@ -12,7 +12,7 @@ _OWN_CGROUP = "Read for a workload with a cgroup of its own, such as a pod, cont
 # The first pattern that matches a missing signal's name speaks for it.
 _SIGNAL_ADVICE = (
     ("host_*_pressure*", "Needs Linux 4.20 or newer; some distributions need psi=1 at boot."),
-    ("host_nfs_*", "Measured while an NFS filesystem is mounted and in use; needs root."),
+    ("host_nfs_*", "Measured while an NFS filesystem is mounted and in use."),
     ("host_rdma_*", "Measured on active InfiniBand, RoCE and EFA ports."),
     ("host_disk_latency_*", "Measured while a disk is in use."),
     ("host_network_capacity_*", "Needs a link that states its speed; virtual ones often do not."),

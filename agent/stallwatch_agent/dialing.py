@@ -17,7 +17,6 @@ from stallwatch_proto.errors import StallwatchError
 from stallwatch_proto.units import Address
 
 _OPTIONS = (
-    *wire.CHANNEL_OPTIONS,
     # Otherwise a new channel inherits the last one's connection, or its backoff.
     ("grpc.use_local_subchannel_pool", 1),
     ("grpc.enable_http_proxy", 0),
@@ -59,7 +58,11 @@ def open_channel(settings: UplinkSettings, addresses: list[Address]) -> grpc.aio
     listed = ",".join(str(each) for each in addresses if (":" in each.host) == ipv6)
     target = f"{'ipv6' if ipv6 else 'ipv4'}:{listed}"
     name = (settings.tls and settings.tls.server_name) or settings.collector.host
-    options = [*_OPTIONS, ("grpc.default_authority", str(Address(name, settings.collector.port)))]
+    options = [
+        *wire.CHANNEL_OPTIONS,
+        *_OPTIONS,
+        ("grpc.default_authority", str(Address(name, settings.collector.port))),
+    ]
     if settings.tls is None:
         return grpc.aio.insecure_channel(target, options)
     options.append(("grpc.ssl_target_name_override", name))

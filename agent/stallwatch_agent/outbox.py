@@ -11,7 +11,6 @@ from stallwatch_proto import wire
 _MOST_BACKLOG_IN_FLIGHT = 8
 _QUICK_ANSWER_SECONDS = 0.5
 _LONGEST_REST_SECONDS = 30.0
-_FIRST_RETRY_REST_SECONDS = 0.05
 
 
 class Outbox:
@@ -19,11 +18,10 @@ class Outbox:
         """`spooled` is oldest first. Its newest counts as live."""
         self._live = deque((-math.inf, sequence) for sequence in spooled[-1:])
         self._backlog = deque(spooled[:-1])
-        self._retries: deque[tuple[float, int]] = deque()
+        self._retries: deque[int] = deque()
         self._sent_at: dict[int, float] = {}
         self._backlog_limit = 1
         self._backlog_rests_until = -math.inf
-        self._retry_rest_seconds = _FIRST_RETRY_REST_SECONDS
 
     def add_live(self, sequence: int, due_at: float) -> None:
         self._live.append((due_at, sequence))
@@ -33,12 +31,10 @@ class Outbox:
 
     def take(self, now: float) -> int | None:
         """The window to send now, which counts as in flight from here on."""
-        while self._retries and self._retries[0][0] <= now:
-            self._backlog.append(self._retries.popleft()[1])
         if self._live_due_at() <= now:
             _, sequence = self._live.popleft()
-        elif self._backlog and self._backlog_due_at() <= now:
-            sequence = self._backlog.popleft()
+        elif self._backlog_due_at() <= now:
+            sequence = (self._backlog or self._retries).popleft()
         else:
             return None
         self._sent_at[sequence] = now
@@ -63,21 +59,26 @@ class Outbox:
 
     def answered(self, sequence: int, now: float) -> None:
         waited = now - self._sent_at.pop(sequence)
-        self._retry_rest_seconds = _FIRST_RETRY_REST_SECONDS
         if waited <= _QUICK_ANSWER_SECONDS:
             self._backlog_limit = min(self._backlog_limit + 1, _MOST_BACKLOG_IN_FLIGHT)
         elif self._backlog_limit > 1:
             self._backlog_limit //= 2
         else:
-            self._backlog_rests_until = now + min(waited, _LONGEST_REST_SECONDS)
+            self._rest(now + min(waited, _LONGEST_REST_SECONDS))
 
     def retry(self, sequence: int, now: float, after_seconds: float) -> None:
-        """The cause may be this window or the collector, so the rest go on, but ever slower."""
+        """The whole backlog rests, since the collector may be overloaded.
+
+        Or the cause is a run of windows dated in the future, so it resumes from its other end.
+        """
         del self._sent_at[sequence]
-        self._retries.append((now + after_seconds, sequence))
+        self._retries.append(sequence)
+        self._backlog.reverse()
         self._backlog_limit = 1
-        self._backlog_rests_until = now + min(self._retry_rest_seconds, after_seconds)
-        self._retry_rest_seconds = min(2 * self._retry_rest_seconds, _LONGEST_REST_SECONDS)
+        self._rest(now + after_seconds)
+
+    def _rest(self, until: float) -> None:
+        self._backlog_rests_until = max(self._backlog_rests_until, until)
 
     def _live_due_at(self) -> float:
         has_room = len(self._sent_at) < wire.MAX_UNACKNOWLEDGED
@@ -86,4 +87,4 @@ class Outbox:
     def _backlog_due_at(self) -> float:
         if len(self._sent_at) >= self._backlog_limit or not (self._backlog or self._retries):
             return math.inf
-        return max(self._backlog_rests_until, -math.inf if self._backlog else self._retries[0][0])
+        return self._backlog_rests_until

@@ -84,8 +84,10 @@ class Uplink:
             token = settings.read_token()
             addresses = await dialing.look_up(settings.collector)
             async with dialing.open_channel(settings, addresses) as channel:
-                stream = channel.stream_stream(
-                    wire.STREAM_METHOD, pb.Envelope.SerializeToString, pb.Ack.FromString
+                stream: grpc.aio.StreamStreamMultiCallable[pb.Envelope, pb.Ack] = (
+                    channel.stream_stream(
+                        wire.STREAM_METHOD, pb.Envelope.SerializeToString, pb.Ack.FromString
+                    )
                 )
                 metadata = (("authorization", f"Bearer {token}"),) if token else ()
                 return await self._exchange(stream(metadata=metadata))

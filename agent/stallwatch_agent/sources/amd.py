@@ -15,7 +15,7 @@ _AMD = "0x1002"
 _RESCAN_SECONDS = 60
 _DISPLAY_ONLY_BYTES = 2 * 2**30
 # The first file that exists is used. `pcie_bw` is left out, since reading it sleeps for a second.
-_FILES = {
+_FILES: dict[str, tuple[float, *tuple[str, ...]]] = {
     "gpu_utilization": (0.01, "gpu_busy_percent"),
     "gpu_memory_utilization": (0.01, "mem_busy_percent"),
     "gpu_memory_used_bytes": (1, "mem_info_vram_used"),
@@ -44,7 +44,7 @@ class _Card:
         self._folder = folder
         self._files = []
         for signal, (scale, *patterns) in _FILES.items():
-            paths = [path for pattern in patterns for path in folder.glob(str(pattern))]
+            paths = [path for pattern in patterns for path in folder.glob(pattern)]
             self._files.append((signal, scale, [KernelFile(path) for path in paths]))
 
     def read(self, processes: tuple[GpuProcess, ...] | None) -> GpuReading:

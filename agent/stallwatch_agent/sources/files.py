@@ -54,8 +54,8 @@ def number_after(content: bytes, label: bytes) -> int | None:
 
 def host_view(procfs: Path, name: str) -> Path:
     """A per-namespace file as the host's first process sees it, or else as this one does."""
-    of_host = procfs / "1" / name
-    return of_host if os.access(of_host, os.R_OK) else procfs / "self" / name
+    views = [procfs / "1" / name, procfs / "self" / name, procfs / name]
+    return next((view for view in views if os.access(view, os.R_OK)), views[0])
 
 
 def describe(error: Exception) -> str:

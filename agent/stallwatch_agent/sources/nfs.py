@@ -7,7 +7,7 @@ from stallwatch_agent.sources.files import KernelFile, host_view, read_attribute
 from stallwatch_agent.sources.rates import Rates
 from stallwatch_agent.sources.source import AbsentError, Reading
 
-_MOUNT = re.compile(rb" mounted on (\S+) with fstype nfs4? .*\n((?:(?!device ).*\n)*)")
+_MOUNT = re.compile(rb"device (\S+) mounted on (\S+) with fstype nfs4? .*\n((?:(?!device ).*\n)*)")
 _SERVER_BYTES = re.compile(rb"\bbytes:\s+(?:\d+ ){4}(\d+) (\d+)")
 # An operation's count comes first, and its milliseconds from queueing to completion eighth.
 _OPERATION = re.compile(rb"[A-Z]: ([1-9]\d*) (?:\d+ ){6}(\d+)")
@@ -20,11 +20,12 @@ class NfsSource:
         self._filesystems: dict[bytes, bytes] = {}
 
     def read(self, now: float) -> Reading:
-        mounts = dict(_MOUNT.findall(self._mountstats.read()))
+        listed = _MOUNT.findall(self._mountstats.read())
+        mounts = {mount_point: statistics for _, mount_point, statistics in listed}
         if not mounts:
             raise AbsentError("no NFS filesystem is mounted")
         if mounts.keys() != self._filesystems.keys():
-            self._filesystems = self._identify(list(mounts))
+            self._filesystems = self._identify({point: export for export, point, _ in listed})
 
         counters = {}
         for mount_point, statistics in mounts.items():
@@ -41,7 +42,7 @@ class NfsSource:
         if not rates:
             return Reading()
         read, written, completed, milliseconds = map(sum, zip(*rates.values(), strict=True))
-        signals = {
+        signals: dict[str, float] = {
             "host_nfs_read_bytes_per_second": read,
             "host_nfs_write_bytes_per_second": written,
             "host_nfs_operations_per_second": completed,
@@ -50,9 +51,9 @@ class NfsSource:
             signals["host_nfs_latency_seconds"] = milliseconds / 1000 / completed
         return Reading(signals)
 
-    def _identify(self, mount_points: list[bytes]) -> dict[bytes, bytes]:
+    def _identify(self, exports: dict[bytes, bytes]) -> dict[bytes, bytes]:
         """Mounts of one filesystem, as in several pods, repeat its counters and device number."""
         mountinfo = read_attribute(self._mountstats.path.with_name("mountinfo")).encode()
         rows = map(bytes.split, mountinfo.splitlines())
         numbers = {row[4]: row[2] for row in rows if len(row) > 4}
-        return {point: numbers.get(point, point) for point in mount_points}
+        return {point: numbers.get(point, export) for point, export in exports.items()}

@@ -70,7 +70,7 @@ def _section(title: str, coverage: Coverage) -> Iterator[str]:
     yield ""
     yield click.style(_wrap(f"{title}: {given} of {total} signals", 0), bold=True)
     for missing in coverage.missing:
-        yield _wrap(f"Missing: {', '.join(missing.signals)}", 2)
+        yield _wrap(f"Missing: {', '.join(missing.signals) if given else 'all'}", 2)
         yield _wrap(missing.advice, 4)
 
 

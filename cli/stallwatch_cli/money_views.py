@@ -1,5 +1,6 @@
 """Prints the answers of `report` and `rent-vs-buy`. Text from users is never read as markup."""
 
+import io
 import sys
 from collections.abc import Iterable
 
@@ -61,6 +62,8 @@ def print_rent_vs_buy(answer: RentVsBuy) -> None:
 
 
 def _console() -> Console:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # An ASCII locale has no € or ë.
     return Console(width=None if sys.stdout.isatty() else _PIPE_WIDTH, highlight=False)
 
 

@@ -26,7 +26,7 @@ def quantity(value: float | None) -> str:
         return MISSING
     if value >= 100 or value == int(value):
         return f"{value:,.0f}"
-    return f"{value:.1f}" if value >= 1 else f"{value:.3f}"
+    return f"{value:.1f}" if value >= 1 else f"{value:.3f}".rstrip("0").rstrip(".")
 
 
 def percent(ratio: float | None) -> str:

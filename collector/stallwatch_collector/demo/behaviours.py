@@ -40,7 +40,7 @@ OVERHEATING = Behaviour(
 )
 WAITING_FOR_PEERS = Behaviour(0.99, filled=0.47, tensor=0.3, dram=0.2, gpu=_NVLINK)
 HUNG = Behaviour(1, filled=0.14, tensor=0, dram=0)
-COPYING = Behaviour(0.4, gpu={"pcie_lanes": 4, "pcie_rx_bytes_per_second": 9 * GB})
+COPYING = Behaviour(0.56, gpu={"pcie_lanes": 4, "pcie_rx_bytes_per_second": 9 * GB})
 CPU_LIMITED = Behaviour(
     0.34,
     workload={"cpu_limit_cores": 8, "cpu_cores": 7.9, "cpu_throttled": 0.96, "cpu_pressure": 0.6},

@@ -6,6 +6,7 @@ lets a repeated key win silently. Each value is read by the type of the field th
 
 import difflib
 import re
+from collections.abc import Callable
 from datetime import date
 from types import UnionType
 from typing import Any, get_args, get_origin
@@ -21,8 +22,14 @@ from stallwatch_collector.textfiles.errors import SpellingError, TextFileError, 
 
 Location = tuple[str | int, ...]
 
+_CODE_FENCE = re.compile(r"^```\w* *$", re.MULTILINE)  # Comes along when an example is copied.
 _MAX_VALUES = 20_000  # Aliases let a small file stand for an enormous one.
 _SPACES = dict.fromkeys(map(ord, "\u00a0\u202f\u2007"), " ") | dict.fromkeys(map(ord, "\u200b\x1a"))
+_READERS: dict[Any, Callable[[str], object]] = {
+    str: str,
+    bool: spelling.read_boolean,
+    date: spelling.read_date,
+}
 _BOUNDS = {
     "greater_than": "must be above {gt:g}",
     "greater_than_equal": "must be at least {ge:g}",
@@ -38,7 +45,7 @@ _BOUNDS = {
 
 
 def parse_pricing(text: str, name: str) -> Pricing:
-    text = text.translate(_SPACES).expandtabs(2)
+    text = _CODE_FENCE.sub("", text.translate(_SPACES).expandtabs(2))
     try:
         root = yaml.compose(text, yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
@@ -134,10 +141,9 @@ class _Reader:
             into[key] = self._section(node, kind, where)
         elif not isinstance(node, ScalarNode):
             raise self._error(where, " must be a single value")
-        elif kind in (str, bool, date):
-            read = {str: str, bool: spelling.read_boolean, date: spelling.read_date}[kind]
+        elif kind in _READERS:
             try:
-                into[key] = read(_text(node))
+                into[key] = _READERS[kind](_text(node))
             except SpellingError as error:
                 raise self._error(where, f": {error}") from None
         else:

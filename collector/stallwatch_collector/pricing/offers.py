@@ -1,6 +1,7 @@
 """What a pricing file holds, once checked."""
 
 import re
+import unicodedata
 from datetime import date
 from typing import Annotated, Literal, Self
 
@@ -13,11 +14,11 @@ MAX_OFFERS_PER_GPU = 12
 
 def words(gpu: str) -> frozenset[str]:
     """A GPU's name as it is matched: `A100-SXM4-80GB` is a100, sxm4 and 80gb."""
-    return frozenset(re.findall(r"[^\W_]+", gpu.casefold()))
+    return frozenset(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", gpu).casefold()))
 
 
 def _printable(text: str) -> str:
-    if not text.isprintable():
+    if any(unicodedata.category(letter) in ("Cc", "Cs", "Zl", "Zp") for letter in text):
         raise ValueError("must be one line of printable text")
     return text
 

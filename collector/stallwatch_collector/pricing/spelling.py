@@ -1,6 +1,7 @@
 """One value of a pricing file, as people write it: $250,000, 8%, 2,5 kW, 4 years, yes."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -42,6 +43,7 @@ _BOOLEANS = dict.fromkeys(("true", "yes", "y", "on", "1"), True) | dict.fromkeys
 
 
 def read_currency(text: str) -> str:
+    text = unicodedata.normalize("NFKC", text).rstrip(".")
     return _CURRENCIES[text][0] if text in _CURRENCIES else text.upper()
 
 

@@ -12,7 +12,7 @@ from stallwatch_collector.report.table import CategoryName, moment
 from stallwatch_collector.report.timeline import read_timelines
 from stallwatch_collector.vocabulary import CATEGORY_COLOURS, Category
 from stallwatch_proto import __version__
-from stallwatch_proto.units import format_duration, format_time
+from stallwatch_proto.units import HOUR_MS, format_duration, format_time
 
 _MAX_OWNERS = 15
 _MAX_WORKLOADS = 10
@@ -55,6 +55,7 @@ def render_page(question: Question, speed_ratios: Sequence[SpeedRatio], now_ms: 
         losses=losses,
         owners=question.regrouped(losses, "owner", _MAX_OWNERS),
         workloads=question.regrouped(losses, "workload", _MAX_WORKLOADS),
+        period_hours=(usage.until_ms - usage.since_ms) / HOUR_MS,
         fleet=fleet,
         nodes=nodes,
         categories=[category for category in Category if category in seen],

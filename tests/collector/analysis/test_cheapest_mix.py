@@ -14,7 +14,7 @@ from tests.support.prices import answer, brute_force, rental, server
 POWER = {"idle_watts": 2500, "busy_watts": 10_000, "pue": 1.3, "price_per_kwh": 0.12}
 CLUSTERS = ["vc3sl", "vc6YE", "vcJkd", "vcMod", "vcSoL", "vcgkz", "vchbv", "vcvlY"]
 
-seeded = settings(max_examples=60, derandomize=True, deadline=None, database=None)
+seeded = settings(max_examples=60)
 demands = st.lists(
     st.tuples(st.integers(0, 48).map(lambda quarters: quarters / 4), st.integers(1, 6)),
     min_size=1,

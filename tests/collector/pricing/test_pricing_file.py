@@ -61,7 +61,7 @@ def read(text):
         ("true", "Yes"),
         ("life_years", "Life Years"),
         ("currency: USD", "version: 1\ncurrency: usd"),
-        ("currency: USD\n", ""),
+        ("currency: USD\n", "```yaml\n"),
         ("H100", "\u201cH100\u201d"),
         ("  ", "\u00a0\u00a0"),
         ("  ", "\t"),
@@ -149,7 +149,7 @@ def test_what_is_no_pricing_file_is_refused(text, cause):
         read(text)
 
 
-@settings(max_examples=200, derandomize=True, deadline=None, database=None)
+@settings(max_examples=200)
 @given(
     st.integers(0, len(CLEAN)),
     st.integers(0, 9),

@@ -49,7 +49,7 @@ class _Track(NamedTuple):
     @property
     def complete(self) -> NDArray[np.bool_]:
         observed, expected = self.columns[_OBSERVED], self.columns[_EXPECTED]
-        return (observed > 0) & (observed >= expected * COMPLETE_MINUTE - 1e-9)
+        return np.asarray(observed >= np.maximum(expected * COMPLETE_MINUTE - 1e-9, 1e-9))
 
     @property
     def absent_minutes(self) -> int:

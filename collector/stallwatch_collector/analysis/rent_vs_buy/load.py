@@ -71,9 +71,8 @@ class Load:
             going = at < stop
             at, stop = at[going], stop[going]
         unused = np.bincount(level, weights=paid * fresh - (ends - starts)) / count
-        return np.interp(
-            np.arange(self.peak + 1), np.append(levels, self.peak), np.append(unused, 0)
-        )
+        known = np.append(levels, self.peak), np.append(unused, 0)
+        return np.asarray(np.interp(np.arange(self.peak + 1), *known))
 
     @property
     def _span(self) -> int:

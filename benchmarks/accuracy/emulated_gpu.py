@@ -36,13 +36,17 @@ _GRADIENT_BYTES = 2e8
 class EmulatedGpu:
     """Feeds the same card of several stand-in libraries, so that each has its own agent."""
 
-    def __init__(self, folders: Sequence[Path], index: int, kernel: str, *, spin: bool) -> None:
+    def __init__(
+        self, folders: Sequence[Path], index: int, kernel: str, seed: str, *, spin: bool
+    ) -> None:
         self._libraries = [StandInNvml(folder) for folder in folders]
         self._cards = [library.gpus[index] for library in self._libraries]
         self._limits = [card._fields.power_limit_watts for card in self._cards]
-        # No two jobs stress a GPU quite alike.
+        # No two models stress a GPU quite alike, and the ranks of one differ a little.
+        model = random.Random(seed)
         self._kernel = {
-            k: min(1.0, v * random.uniform(0.9, 1.1)) for k, v in KERNELS[kernel].items()
+            name: min(1.0, level * model.uniform(0.9, 1.1) * random.uniform(0.98, 1.02))
+            for name, level in KERNELS[kernel].items()
         }
         self._spin = spin
         self._done = 0.0

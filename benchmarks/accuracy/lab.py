@@ -138,7 +138,7 @@ def _start(
 ) -> Process:
     group = bench.stack.enter_context(lab.child(f"job-{place}"))
     prefix, options = induce(job, group, bench, is_rank=scenario.has_ranks)
-    options["gpu"] = place
+    options |= {"gpu": place, "seed": scenario}
     if scenario.has_ranks:
         options |= {"barrier": _barrier(len(scenario.jobs), bench.work), "rank": place}
     else:  # The agent names a process tree after its program, and ranks are one workload.

@@ -26,6 +26,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     add("--name", default="train", help="the process's, which the agent gives to the workload")
     add("--gpu", type=int, default=0)
     add("--kernel", choices=KERNELS, default="compute")
+    add("--seed", default="", help="varies the kernel's readings")
     add("--step-seconds", type=float, default=0.01, help="GPU time for one batch")
     add("--steps", type=int, help="default: until it is ended")
     add("--hold", action="store_true", help="hold the GPU and do nothing")
@@ -104,7 +105,7 @@ def train(options: argparse.Namespace) -> None:
     Path("/proc/self/comm").write_text(options.name)
     next_batch = start_workers(options) if options.workers else Loader(options).load
     spin = options.sync != "sleep"
-    gpu = EmulatedGpu(options.nvml, options.gpu, options.kernel, spin=spin)
+    gpu = EmulatedGpu(options.nvml, options.gpu, options.kernel, options.seed, spin=spin)
     all_reduce = options.barrier and join_barrier(options.barrier, options.rank, gpu, spin=spin)
     checkpoint_due = float("inf")
     for step in itertools.islice(itertools.count(1), options.steps):

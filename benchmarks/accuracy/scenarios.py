@@ -117,6 +117,12 @@ _TUNING = (
     run(J(C.DECODING, 0.3, INLINE), J(C.PEER), J(C.PEER, remote=True)),
     run(J(C.VOLUME, 0.7, PREFETCH), J(C.PEER, sync="spin"), J(C.PEER, remote=True)),
     run(J(C.QUOTA, 0.5, PREFETCH, remote=True), J(C.PEER), J(C.PEER)),
+    run(J(C.DECODING, 0.5, INLINE), J(C.VOLUME, 0.75, WORKER, "spin")),
+    run(J(C.DECODING, 0.75, INLINE), J(C.QUEUED_LINK, 0.75, INLINE, "spin")),
+    run(J(C.CROWDING, 0.5, WORKER)),
+    run(J(C.MEMORY, 0.75, WORKER), J(C.LOSSY_LINK, 0.75, INLINE)),
+    run(J(C.MEMORY, 0.15, POOL), J(C.REQUESTS, 0.75, POOL, "spin")),
+    run(J(C.VOLUME, 0.7, WORKER), J(C.QUEUED_LINK, 0.7, WORKER), neighbour="CPU"),
 )
 
 _REPORTED = (

@@ -33,6 +33,8 @@ class RankWindow(NamedTuple):
     duration_ms: int
     held_seconds: float
     verdict: Verdict
+    gpu_signals: dict[str, float]
+    host_signals: dict[str, float]
 
 
 def ranks_by_workload(windows: Iterable[WindowRecord]) -> dict[WorkloadKey, list[RankWindow]]:
@@ -52,6 +54,8 @@ def ranks_by_workload(windows: Iterable[WindowRecord]) -> dict[WorkloadKey, list
                             window.duration_ms,
                             part.share * device.counted_ms / 1000,
                             part.verdict,
+                            device.signals,
+                            window.host_signals,
                         )
                     )
     return found

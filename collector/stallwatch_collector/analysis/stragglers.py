@@ -14,12 +14,12 @@ from stallwatch_collector.analysis.ranks import (
     busy_and_lost_seconds,
     typical_verdict,
 )
+from stallwatch_collector.attribution.peer_rules import keeps_step_with, peer_traffic, team_of
 from stallwatch_collector.attribution.thresholds import Thresholds
 from stallwatch_collector.verdict import Verdict
 from stallwatch_collector.vocabulary import Category
 
 _WORKING = (Category.GPU_COMPUTE, Category.GPU_MEMORY_BANDWIDTH)
-_INDEPENDENT_REPLICAS = ("Deployment", "ReplicaSet", "DaemonSet")
 
 
 class Straggler(NamedTuple):
@@ -36,7 +36,8 @@ def find_stragglers(windows: list[RankWindow], limits: Thresholds) -> list[Strag
     """Of one workload's windows, oldest first. The rank that cost its peers most comes first."""
     slow: dict[Rank, list[tuple[RankWindow, int, float]]] = {}
     moments = list(_moments(windows))
-    for ranks in moments:
+    for judged in moments:
+        ranks = _with_short_waits(judged, limits)
         waiting = [each for each in ranks if each.verdict.category is Category.INTERCONNECT]
         late = _late_ranks(ranks, waiting, limits)
         _, lost = busy_and_lost_seconds(waiting) or (0.0, 0.0)
@@ -60,15 +61,26 @@ def find_stragglers(windows: list[RankWindow], limits: Thresholds) -> list[Strag
 def _moments(windows: list[RankWindow]) -> Iterator[list[RankWindow]]:
     """The ranks that may be waiting for each other, at each time. Windows may differ in length."""
     span_ms = max((window.duration_ms for window in windows), default=1)
-    together: dict[tuple[int, str], dict[Rank, RankWindow]] = {}
+    together: dict[tuple[int, tuple[str, ...]], dict[Rank, RankWindow]] = {}
     for window in windows:
-        holder = window.workload
-        if holder.kind != "unknown":
-            apart = holder.kind == "slurm" or holder.controller_kind in _INDEPENDENT_REPLICAS
+        if team := team_of(window.workload):
             moment = (window.start_ms + window.duration_ms // 2) // span_ms
-            key = (moment, holder.instance if apart else "")
-            together.setdefault(key, {})[window.rank] = window
+            together.setdefault((moment, team), {})[window.rank] = window
     return (list(ranks.values()) for ranks in together.values() if len(ranks) > 1)
+
+
+def _with_short_waits(ranks: list[RankWindow], limits: Thresholds) -> list[RankWindow]:
+    """A rank that waits only briefly at each step looks busy on its own node."""
+    slowest = min(ranks, key=lambda each: each.gpu_signals.get("gpu_utilization", 1.0))
+    waits = slowest.verdict._replace(category=Category.INTERCONNECT)
+    return [
+        each._replace(verdict=waits)
+        if each.verdict.category in _WORKING
+        and keeps_step_with(each.gpu_signals, slowest.gpu_signals, limits)
+        and peer_traffic(each.gpu_signals, each.host_signals, limits)
+        else each
+        for each in ranks
+    ]
 
 
 def _late_ranks(

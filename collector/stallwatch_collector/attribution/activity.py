@@ -39,7 +39,34 @@ class Activity(NamedTuple):
     power_watts: float | None
     power_above_idle: float | None
     """From 0 at idle to 1 at the card's rated limit."""
-    nvlink_bytes_per_second: float
+
+    def is_filled(self, limits: Thresholds) -> bool | None:
+        """Whether the resident kernels did real work throughout; None where nothing tells."""
+        if self.sm is not None:
+            return self.sm >= limits.filled_sm_activity * self.utilization
+        if (self.memory_utilization or 0) >= limits.bandwidth_memory_utilization:
+            return True
+        if self.power_above_idle is None:
+            return None
+        return self.power_above_idle >= limits.filled_power
+
+    def describe_busy(self) -> str:
+        return f"GPU busy {self.utilization:.0%} of the time"
+
+    def describe(self) -> tuple[str, ...]:
+        first = f"GPU utilization {self.utilization:.0%}"
+        if self.power_watts is not None:
+            first += f" at {self.power_watts:.0f} W"
+        parts = []
+        if self.sm is not None:
+            parts.append(f"multiprocessors {self.sm:.0%}")
+        if self.pipe is not None:
+            parts.append(f"{self.pipe_name} pipe {self.pipe:.0%}")
+        if self.dram is not None:
+            parts.append(f"memory bandwidth {self.dram:.0%}")
+        elif self.memory_utilization is not None:
+            parts.append(f"memory {self.memory_utilization:.0%}")
+        return (first, "active: " + ", ".join(parts)) if parts else (first,)
 
 
 class PcieLink(NamedTuple):
@@ -88,10 +115,6 @@ def read_activity(
         while_held(means.get("gpu_memory_utilization")),
         means.get("gpu_power_watts"),
         while_held(power_above_idle(readings, model, limits)),
-        max(
-            means.get("gpu_nvlink_rx_bytes_per_second", 0.0),
-            means.get("gpu_nvlink_tx_bytes_per_second", 0.0),
-        ),
     )
 
 

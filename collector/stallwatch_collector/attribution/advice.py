@@ -29,6 +29,7 @@ FASTER_WRITES = "Write checkpoints and output in the background, or to faster st
 FASTER_NFS = "Cache the data on the node, or use a faster file server."
 FASTER_LINK = "Use a faster network link, or keep the data closer to the node."
 FIX_LOSSY_LINK = "Find where the network drops packets: a rate limit, congestion or a bad link."
+CHECK_SENDER = "Check the link and the server that the data comes from, or fetch in parallel."
 
 MORE_WORK = "Send the GPU more work, share it, or move the workload to a smaller one."
 LARGER_KERNELS = "Use larger batches, or share the GPU: its kernels fill little of it."

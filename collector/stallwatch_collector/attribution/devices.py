@@ -8,9 +8,10 @@ from stallwatch_collector.attribution.activity import (
     read_activity,
     utilization_of,
 )
-from stallwatch_collector.attribution.gpu_rules import judge_fed
+from stallwatch_collector.attribution.fed import judge_fed
+from stallwatch_collector.attribution.node import Node
 from stallwatch_collector.attribution.suspects import at_most
-from stallwatch_collector.attribution.waiting import Node, judge_waiting
+from stallwatch_collector.attribution.waiting import judge_waiting
 from stallwatch_collector.summary import (
     UNKNOWN_WORKLOAD,
     AllocationSummary,
@@ -55,29 +56,29 @@ def judge_device(node: Node, device: DeviceSummary) -> DeviceVerdict:
 def _divide_slices(
     node: Node, device: DeviceSummary, holders: list[AllocationSummary]
 ) -> list[AllocationVerdict]:
-    parts = []
-    for each in device.slices:
-        its_holders = [holder for holder in holders if holder.slice is each]
-        size = max(each.fraction, sum(holder.share for holder in its_holders))
-        for part in _divide(node, device, each.readings, size, its_holders):
-            part.slice_uuid = each.uuid
-            parts.append(part)
-    if unplaced := [holder for holder in holders if holder.slice is None]:
-        size = sum(holder.share for holder in unplaced)
-        parts += _divide(node, device, device.readings, size, unplaced)
-    held = sum(holder.share for holder in holders)
-    listed = {holder.workload.identity for holder in holders}
-    others = [part for part in parts if part.workload not in listed]
-    # Holders whose slice is not known occupy slices that looked unheld.
-    if (excess := sum(part.share for part in parts) - 1) > 0 and others:
-        kept = max(0.0, 1 - excess / sum(part.share for part in others))
-        for part in others:
-            part.share *= kept
-        parts = [part for part in parts if part.share > 0]
-    if not held and all(part.verdict.busy is None or part.workload is None for part in parts):
+    if not holders and all(utilization_of(each.readings) is None for each in device.slices):
         above_idle = power_above_idle(device.readings, device.model, node.limits) or 0
         if above_idle > node.limits.spinning_power:
             return [AllocationVerdict(UNKNOWN_WORKLOAD, 1.0, _unmeasured(device))]
+    held: list[AllocationVerdict] = []
+    rest: list[AllocationVerdict] = []
+    for each in device.slices:
+        its_holders = [holder for holder in holders if holder.slice is each]
+        size = max(each.fraction, sum(holder.share for holder in its_holders))
+        parts = _divide(node, device, each.readings, size, its_holders)
+        for part in parts:
+            part.slice_uuid = each.uuid
+        held += parts[: len(its_holders)]
+        rest += parts[len(its_holders) :]
+    if unplaced := [holder for holder in holders if holder.slice is None]:
+        size = sum(holder.share for holder in unplaced)
+        held += _divide(node, device, device.readings, size, unplaced)
+    # Holders whose slice is not known occupy slices that looked unheld.
+    room, wanted = 1 - sum(part.share for part in held), sum(part.share for part in rest)
+    if wanted > room:
+        for part in rest:
+            part.share *= room / wanted
+    parts = held + [part for part in rest if part.share > _ROUNDING]
     return _with_rest(parts, _unheld(node, device, 0.0))
 
 
@@ -88,7 +89,7 @@ def _divide(
     size: float,
     holders: Sequence[AllocationSummary],
 ) -> list[AllocationVerdict]:
-    """Divides a card or a slice, which is `size` of the card. Its work counts once."""
+    """Divides a card or a slice, which is `size` of the card: its holders, then any rest."""
     limits = node.limits
     utilization = utilization_of(readings)
     rest = size - sum(holder.share for holder in holders)
@@ -97,7 +98,7 @@ def _divide(
     if not working and holders and (utilization or 0) >= limits.idle_utilization:
         working, share = list(holders), size - rest  # Their processes are hidden from the agent.
     if holders:
-        stranger = (utilization or 0) > share / size + limits.host_stall
+        stranger = (utilization or 0) > share / size + limits.unheld_utilization
     else:
         stranger = _is_in_use(node, device, readings, utilization)
     stranger = stranger and rest > _ROUNDING
@@ -109,10 +110,8 @@ def _divide(
         if utilization is None:
             return _unmeasured(device)
         gpu = read_activity(readings, utilization, held, device.model, limits)
-        if gpu.utilization >= limits.fed_utilization:
-            verdict = judge_fed(device, gpu, node.rdma_bytes_per_second, limits)
-        else:
-            verdict = judge_waiting(node, device, gpu, holder.workload if holder else None)
+        rules = judge_fed if gpu.utilization >= limits.fed_utilization else judge_waiting
+        verdict = rules(node, device, gpu, holder.workload if holder else None)
         if len(working) > 1:
             verdict = _shared(verdict, len(working), bool(holder and holder.estimated))
         elif held < limits.fed_utilization:

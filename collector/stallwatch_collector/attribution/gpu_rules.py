@@ -1,4 +1,4 @@
-"""What a GPU that always had a kernel resident was doing."""
+"""What limited a GPU that always had a kernel resident, other than its peers."""
 
 import numpy as np
 
@@ -20,20 +20,6 @@ _SLOWDOWNS = (
 _ANY_SLOWDOWN = 0xE8
 
 
-def judge_fed(
-    device: DeviceSummary, gpu: Activity, rdma_bytes_per_second: float, limits: Thresholds
-) -> Verdict:
-    return (
-        hardware_slows_it(device, gpu, limits)
-        or copies_fill_its_time(device, gpu, limits)
-        or it_only_spins(gpu, rdma_bytes_per_second, limits)
-        or it_waits_for_peers(gpu, rdma_bytes_per_second, limits)
-        or its_kernels_are_tiny(gpu, limits)
-        or pipes_against_dram(gpu, limits)
-        or memory_utilization_decides(gpu, limits)
-    )
-
-
 def hardware_slows_it(device: DeviceSummary, gpu: Activity, limits: Thresholds) -> Verdict | None:
     means = device.readings.means
     reasons = int(means.get("gpu_clock_event_reasons", 0))
@@ -45,7 +31,7 @@ def hardware_slows_it(device: DeviceSummary, gpu: Activity, limits: Thresholds) 
     if slowed < limits.throttled_samples:
         return None
     cause, fix = next((cause, fix) for bits, cause, fix in _SLOWDOWNS if reasons & bits)
-    evidence = [busy_line(gpu), f"slowed by {cause} in {slowed:.0%} of samples"]
+    evidence = [gpu.describe_busy(), f"slowed by {cause} in {slowed:.0%} of samples"]
     confidence = Confidence.MEDIUM
     if clock and highest:
         if clock >= limits.throttled_clock * highest:
@@ -86,64 +72,15 @@ def copies_fill_its_time(
 ) -> Verdict | None:
     """Copies that overlap with kernels which fill the GPU cost nothing."""
     copies = pcie_suspect(device, limits)
-    if copies is None or copies.stalled < limits.pcie_saturated or _is_filled(gpu, limits):
+    if copies is None or copies.stalled < limits.pcie_saturated or gpu.is_filled(limits):
         return None
-    sure = copies.stalled >= limits.clearly_explained_wait and _is_filled(gpu, limits) is not None
+    sure = copies.stalled >= limits.clearly_explained_wait and gpu.is_filled(limits) is not None
     return Verdict(
         Category.PCIE,
         Confidence.HIGH if sure else Confidence.MEDIUM,
-        (*_activity_lines(gpu), *copies.evidence),
+        (*gpu.describe(), *copies.evidence),
         copies.advice,
         gpu.utilization,
-    )
-
-
-def it_only_spins(gpu: Activity, rdma: float, limits: Thresholds) -> Verdict | None:
-    if not is_spinning(gpu, rdma, limits):
-        return None
-    evidence = (
-        *_activity_lines(gpu),
-        "no memory or link traffic: a kernel is waiting, not working",
-    )
-    seen_enough = gpu.sm is not None or gpu.memory_utilization is not None
-    confidence = Confidence.MEDIUM if seen_enough else Confidence.LOW
-    return Verdict(
-        Category.INTERCONNECT, confidence, evidence, advice.FIND_STUCK_PEER, 0.0, gpu.sm is None
-    )
-
-
-def is_spinning(gpu: Activity, rdma: float, limits: Thresholds) -> bool:
-    if gpu.utilization < limits.spinning_utilization:
-        return False
-    if max(gpu.nvlink_bytes_per_second, rdma) >= limits.peer_bytes_per_second:
-        return False
-    if max(gpu.memory_utilization or 0, gpu.dram or 0, gpu.pipe or 0) > limits.quiet_activity:
-        return False
-    if gpu.sm is not None:
-        return gpu.sm <= limits.spinning_sm_activity
-    return gpu.power_above_idle is not None and gpu.power_above_idle <= limits.spinning_power
-
-
-def it_waits_for_peers(gpu: Activity, rdma: float, limits: Thresholds) -> Verdict | None:
-    exchanged = max(gpu.nvlink_bytes_per_second, rdma)
-    if exchanged < limits.peer_bytes_per_second or _is_filled(gpu, limits) is not False:
-        return None
-    over_nvlink = gpu.nvlink_bytes_per_second >= limits.peer_bytes_per_second
-    if over_nvlink:
-        link = f"NVLink carried {format_bytes(gpu.nvlink_bytes_per_second)}/s"
-    else:
-        link = f"the host's RDMA ports carried {format_bytes(rdma)}/s"
-    evidence = (*_activity_lines(gpu), link)
-    if gpu.sm is not None:
-        confidence = Confidence.HIGH if over_nvlink else Confidence.MEDIUM
-        return Verdict(Category.INTERCONNECT, confidence, evidence, advice.FIND_SLOW_PEER, gpu.sm)
-    return Verdict(
-        Category.INTERCONNECT,
-        Confidence.MEDIUM if over_nvlink else Confidence.LOW,
-        (*evidence, "busy time is estimated from power above idle"),
-        advice.FIND_SLOW_PEER,
-        gpu.power_above_idle,
-        busy_estimated=True,
     )
 
 
@@ -160,11 +97,11 @@ def its_kernels_are_tiny(gpu: Activity, limits: Thresholds) -> Verdict | None:
         return None
     confidence = Confidence.LOW if gpu.sm is None else Confidence.MEDIUM
     return Verdict(
-        Category.UNDERUSED, confidence, _activity_lines(gpu), advice.LARGER_KERNELS, gpu.utilization
+        Category.UNDERUSED, confidence, gpu.describe(), advice.LARGER_KERNELS, gpu.utilization
     )
 
 
-def pipes_against_dram(gpu: Activity, limits: Thresholds) -> Verdict | None:
+def pipes_against_dram(gpu: Activity, has_peers: bool, limits: Thresholds) -> Verdict | None:
     if gpu.dram is None:
         return None
     if gpu.pipe is None:
@@ -173,31 +110,20 @@ def pipes_against_dram(gpu: Activity, limits: Thresholds) -> Verdict | None:
         bandwidth = gpu.dram > gpu.pipe
         leader, rival = max(gpu.dram, gpu.pipe), min(gpu.dram, gpu.pipe)
         sure = leader >= max(limits.clear_lead * rival, limits.sparse_sm_activity)
-    confidence = Confidence.HIGH if sure and _is_filled(gpu, limits) else Confidence.MEDIUM
-    return _working(gpu, bandwidth, confidence, _activity_lines(gpu))
+    if has_peers and (gpu.sm or 0) < limits.saturated:  # The rest may be a wait for them.
+        sure = False
+    confidence = Confidence.HIGH if sure and gpu.is_filled(limits) else Confidence.MEDIUM
+    return _working(gpu, bandwidth, confidence, gpu.describe())
 
 
 def memory_utilization_decides(gpu: Activity, limits: Thresholds) -> Verdict:
     """Dense FP64 products keep memory as busy as STREAM does, so this is never sure."""
     if gpu.memory_utilization is None:
-        evidence = (*_activity_lines(gpu), "nothing tells arithmetic from memory traffic here")
+        evidence = (*gpu.describe(), "nothing tells arithmetic from memory traffic here")
         return _working(gpu, False, Confidence.LOW, evidence)
     bandwidth = gpu.memory_utilization >= limits.bandwidth_memory_utilization
-    evidence = (*_activity_lines(gpu), "this GPU gives no pipe or DRAM activity")
+    evidence = (*gpu.describe(), "this GPU gives no pipe or DRAM activity")
     return _working(gpu, bandwidth, Confidence.MEDIUM, evidence)
-
-
-def busy_line(gpu: Activity) -> str:
-    return f"GPU busy {gpu.utilization:.0%} of the time"
-
-
-def _is_filled(gpu: Activity, limits: Thresholds) -> bool | None:
-    """Whether the resident kernels did real work throughout; None where nothing tells."""
-    if gpu.sm is not None:
-        return gpu.sm >= limits.filled_sm_activity * gpu.utilization
-    if (gpu.memory_utilization or 0) >= limits.bandwidth_memory_utilization:
-        return True
-    return None if gpu.power_above_idle is None else gpu.power_above_idle >= limits.filled_power
 
 
 def _working(
@@ -209,19 +135,3 @@ def _working(
         else (Category.GPU_COMPUTE, advice.FASTER_ARITHMETIC)
     )
     return Verdict(category, confidence, evidence, fix, gpu.utilization)
-
-
-def _activity_lines(gpu: Activity) -> tuple[str, ...]:
-    first = f"GPU utilization {gpu.utilization:.0%}"
-    if gpu.power_watts is not None:
-        first += f" at {gpu.power_watts:.0f} W"
-    parts = []
-    if gpu.sm is not None:
-        parts.append(f"multiprocessors {gpu.sm:.0%}")
-    if gpu.pipe is not None:
-        parts.append(f"{gpu.pipe_name} pipe {gpu.pipe:.0%}")
-    if gpu.dram is not None:
-        parts.append(f"memory bandwidth {gpu.dram:.0%}")
-    elif gpu.memory_utilization is not None:
-        parts.append(f"memory {gpu.memory_utilization:.0%}")
-    return (first, "active: " + ", ".join(parts)) if parts else (first,)

@@ -3,10 +3,10 @@
 from stallwatch_collector.attribution import advice
 from stallwatch_collector.attribution.devices import judge_device
 from stallwatch_collector.attribution.host_rules import judge_host
+from stallwatch_collector.attribution.node import Node
 from stallwatch_collector.attribution.suspects import at_most, best_explanation
 from stallwatch_collector.attribution.thread_rules import some_thread_never_rests
 from stallwatch_collector.attribution.thresholds import Thresholds
-from stallwatch_collector.attribution.waiting import Node
 from stallwatch_collector.summary import WindowSummary, WorkloadSummary
 from stallwatch_collector.verdict import Verdict, WindowVerdict
 from stallwatch_collector.vocabulary import Category, Confidence

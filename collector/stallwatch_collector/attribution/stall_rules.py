@@ -1,5 +1,6 @@
 """What a workload was stalled on, by its own signals. None of it depends on the GPU."""
 
+import math
 from typing import NamedTuple
 
 from stallwatch_collector.attribution import advice
@@ -12,15 +13,19 @@ from stallwatch_collector.attribution.host_rules import (
 )
 from stallwatch_collector.attribution.suspects import Suspect
 from stallwatch_collector.attribution.thresholds import Thresholds
+from stallwatch_collector.summary import WorkloadSummary
 from stallwatch_collector.vocabulary import Category, Confidence
 from stallwatch_proto.units import format_bytes
 
+_RECEIVED = "workload_network_rx_bytes_per_second"
+_FEWEST_SAMPLES = 4
+_PAGE_BYTES = 4096
 # With one of these, a workload speaks for itself on that resource and the host is not asked.
 _OWN_SIGNALS = {
     Category.CPU: {"workload_cpu_cores", "workload_busiest_thread_utilization"},
     Category.STORAGE: {"workload_io_pressure", "workload_blocked_threads"},
     Category.HOST_MEMORY: {"workload_memory_pressure", "workload_major_faults_per_second"},
-    Category.NETWORK: {"workload_network_rx_bytes_per_second"},
+    Category.NETWORK: {_RECEIVED},
 }
 _FOR_CERTAINTY = {
     "workload_cpu_cores": "CPU time",
@@ -33,9 +38,13 @@ class Diagnosis(NamedTuple):
     suspects: list[Suspect]
     missing: list[str]
     """What could not be read of the workload, in words."""
+    received_bytes_per_second: float
 
 
-def diagnose(own: Means, host: Means, on_host: list[Suspect], limits: Thresholds) -> Diagnosis:
+def diagnose(
+    workload: WorkloadSummary | None, host: Means, on_host: list[Suspect], limits: Thresholds
+) -> Diagnosis:
+    own = workload.readings.means if workload else {}
     rules = (
         quota_stops_it,
         it_queues_for_cores,
@@ -44,11 +53,14 @@ def diagnose(own: Means, host: Means, on_host: list[Suspect], limits: Thresholds
         its_link_is_the_limit,
     )
     suspects = [suspect for rule in rules if (suspect := rule(own, host, limits))] if own else []
+    if workload and (flat := data_arrives_at_a_flat_rate(workload, limits)):
+        suspects.append(flat)
     for suspect in on_host:
         if _OWN_SIGNALS[suspect.category].isdisjoint(own):
             evidence = (*suspect.evidence, "these figures are the host's, not the workload's own")
             suspects.append(suspect._replace(confidence=Confidence.LOW, evidence=evidence))
-    return Diagnosis(suspects, [what for name, what in _FOR_CERTAINTY.items() if name not in own])
+    missing = [what for name, what in _FOR_CERTAINTY.items() if name not in own]
+    return Diagnosis(suspects, missing, own.get(_RECEIVED, 0.0))
 
 
 def quota_stops_it(own: Means, host: Means, limits: Thresholds) -> Suspect | None:
@@ -70,7 +82,7 @@ def it_queues_for_cores(own: Means, host: Means, limits: Thresholds) -> Suspect 
     used, allowed = own.get("workload_cpu_cores", 0.0), own.get("workload_cpu_allowed_cores")
     queued = own.get("workload_cpu_wait_cores", own.get("workload_cpu_pressure", 0.0))
     waited = own.get("workload_cpu_pressure", min(1.0, queued))
-    if waited < limits.least_stall or queued < limits.crowded_wait * (used + queued):
+    if waited < limits.least_queueing or queued < limits.crowded_wait * (used + queued):
         return None
     evidence = f"its threads waited for a core {waited:.0%} of the time"
     if allowed and used >= limits.saturated * allowed:
@@ -79,36 +91,37 @@ def it_queues_for_cores(own: Means, host: Means, limits: Thresholds) -> Suspect 
         detail, fix = f"it got {used:.2f} cores", advice.RELIEVE_CROWDED_HOST
         if (everyone := host.get("host_cpu_utilization")) is not None:
             detail += f" of a host that was {everyone:.0%} busy"
+    if own.get("workload_hot_threads", 1.0) < 0.5:  # Every thread still has time to sleep.
+        return Suspect(Category.CPU, waited, Confidence.MEDIUM, (evidence, detail), fix, False)
     return Suspect(Category.CPU, waited, Confidence.HIGH, (evidence, detail), fix)
 
 
 def it_thrashes(own: Means, host: Means, limits: Thresholds) -> Suspect | None:
-    pressure = own.get("workload_memory_pressure")
-    faults = own.get("workload_major_faults_per_second", 0.0)
-    refaults = own.get("workload_refaults_per_second", 0.0)
-    limit = own.get("workload_memory_limit_bytes")
-    evidence = []
-    if pressure is None:
-        if min(faults, refaults) < limits.thrashing_faults_per_second:
-            return None
-        stalled, confidence = _io_wait(own), Confidence.MEDIUM
-    else:
-        if pressure < limits.least_stall:
-            return None
-        stalled, confidence = pressure, Confidence.HIGH
+    """Memory pressure counts reclaim, but mostly not the reading back of what was evicted."""
+    pressure = own.get("workload_memory_pressure", 0.0)
+    stalled, evidence = pressure, []
+    if pressure >= limits.least_stall:
         evidence.append(f"it waited for memory {pressure:.0%} of the time")
-    if faults or refaults:
-        evidence.append(f"{faults:,.0f} major faults and {refaults:,.0f} refaults a second")
+    if faults := _faults_on_evicted_pages(own, limits):
+        stalled = min(1.0, max(pressure, _io_wait(own, limits)) + faults * limits.fault_seconds)
+        evidence.append(f"it faulted {faults:,.0f} times a second on pages that it had just lost")
+    if not evidence:
+        return None
+    limit = own.get("workload_memory_limit_bytes")
     if limit:
         evidence.append(f"its memory limit is {format_bytes(limit)}")
-    host_is_short = host.get("host_memory_available_bytes", 1.0) < (
-        1 - limits.memory_nearly_full
-    ) * host.get("host_memory_total_bytes", 0.0)
+    available = host.get("host_memory_available_bytes", math.inf)
+    host_is_short = available < (1 - limits.memory_nearly_full) * host.get(
+        "host_memory_total_bytes", 0.0
+    )
     fix = advice.RAISE_MEMORY_LIMIT if limit and not host_is_short else advice.MORE_HOST_MEMORY
+    confidence = Confidence.HIGH if pressure >= stalled / 2 else Confidence.MEDIUM
     return Suspect(Category.HOST_MEMORY, stalled, confidence, tuple(evidence), fix)
 
 
 def it_waits_for_files(own: Means, host: Means, limits: Thresholds) -> Suspect | None:
+    if _faults_on_evicted_pages(own, limits):
+        return None
     read = own.get("workload_read_bytes_per_second")
     written = own.get("workload_write_bytes_per_second", 0.0)
     moved = (read or 0.0) + written
@@ -119,12 +132,12 @@ def it_waits_for_files(own: Means, host: Means, limits: Thresholds) -> Suspect |
     )
     if read is not None and moved < limits.least_io_bytes_per_second and blocked == 0:
         return None  # An idle io_uring ring counts as pressure, but it sleeps interruptibly.
-    waited, confidence = _io_wait(own), Confidence.HIGH
-    if pressure is not None and waited == pressure:
-        how = f"it waited for I/O {waited:.0%} of the time"
+    waited, confidence = _io_wait(own, limits), Confidence.HIGH
+    if pressure is not None and pressure >= waited / 2:
+        how = f"it waited for I/O {pressure:.0%} of the time"
     else:
         how, confidence = f"{blocked or 0:.1f} of its threads were blocked", Confidence.MEDIUM
-    # Reading back what was just evicted is counted as a wait for I/O and for memory alike.
+    # Swapping in is counted as a wait for I/O and for memory alike.
     waited -= own.get("workload_memory_pressure", 0.0)
     measured = waited >= limits.least_stall
     if not measured:  # Asynchronous reads block nobody.
@@ -144,7 +157,7 @@ def it_waits_for_files(own: Means, host: Means, limits: Thresholds) -> Suspect |
 
 def its_link_is_the_limit(own: Means, host: Means, limits: Thresholds) -> Suspect | None:
     moved = max(
-        own.get("workload_network_rx_bytes_per_second", 0.0),
+        own.get(_RECEIVED, 0.0),
         own.get("workload_network_tx_bytes_per_second", 0.0),
     )
     if moved < limits.least_io_bytes_per_second:
@@ -168,11 +181,37 @@ def its_link_is_the_limit(own: Means, host: Means, limits: Thresholds) -> Suspec
     return lossy and lossy._replace(evidence=(*lossy.evidence, traffic))
 
 
-def _io_wait(own: Means) -> float:
-    """Network file systems often block a thread without counting as I/O pressure."""
+def data_arrives_at_a_flat_rate(workload: WorkloadSummary, limits: Thresholds) -> Suspect | None:
+    """A rate limit with a deep queue drops nothing. A server's steady clients look alike."""
+    mean = workload.readings.means.get(_RECEIVED, 0.0)
+    if mean < limits.bulk_bytes_per_second or workload.identity.controller_kind == "Deployment":
+        return None
+    samples = workload.readings.samples(_RECEIVED)
+    rates = [] if samples is None else [rate for rate in samples.tolist() if rate == rate]
+    if len(rates) < _FEWEST_SAMPLES:
+        return None
+    if sum(abs(rate - mean) for rate in rates) / len(rates) > limits.flat_rate * mean:
+        return None
+    evidence = (f"it received a flat {format_bytes(mean)}/s, as if at a limit on the way",)
+    return Suspect(Category.NETWORK, 1.0, Confidence.LOW, evidence, advice.CHECK_SENDER, False)
+
+
+def _faults_on_evicted_pages(own: Means, limits: Thresholds) -> float:
+    """Reading a large data set again refaults too, but through read calls, with no faults."""
+    refaults = own.get("workload_refaults_per_second", 0.0)
+    if refaults * _PAGE_BYTES < own.get("workload_read_bytes_per_second", 0.0) / 2:
+        return 0.0
+    faults = min(own.get("workload_major_faults_per_second", 0.0), refaults)
+    return faults if faults >= limits.thrashing_faults_per_second else 0.0
+
+
+def _io_wait(own: Means, limits: Thresholds) -> float:
+    """Pressure is diluted by threads that run meanwhile, and misses some network file systems."""
     blocked = min(1.0, own.get("workload_blocked_threads", 0.0))
-    pressure = own.get("workload_io_pressure")
-    return blocked if pressure is None or pressure < blocked / 4 else pressure
+    pressure = own.get("workload_io_pressure", 0.0)
+    if blocked < limits.blocked_threads:
+        return pressure
+    return blocked if pressure < limits.least_stall else max(pressure, (pressure + blocked) / 2)
 
 
 def _cores(count: float) -> str:

@@ -41,8 +41,8 @@ def main_thread_cannot_keep_up(own: Means, busy: float, limits: Thresholds) -> S
         ran = own.get("workload_busiest_thread_utilization", 0.0)
     evidence = f"the thread that drives the GPU ran {ran:.0%} of the time"
     process = own.get("workload_cpu_cores", 0.0) - own.get("workload_worker_cpu_cores", 0.0)
-    if ran >= limits.hot_thread:
-        beyond, confidence = ran - busy, Confidence.HIGH
+    if ran >= limits.hot_thread:  # Never sure: a thread that polls for input looks the same.
+        beyond, confidence = ran - busy, Confidence.MEDIUM
     elif _takes_turns(ran, busy, limits) and abs(ran - (1 - busy)) < abs(ran - busy):
         beyond = ran
         confidence = Confidence.HIGH if ran > busy + 2 * limits.thread_match else Confidence.MEDIUM

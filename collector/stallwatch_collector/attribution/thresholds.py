@@ -30,6 +30,9 @@ class Thresholds:
     held_memory_bytes: float = _amount(
         256 * 2**20, "A CUDA context takes more than this; a display server takes less."
     )
+    unheld_utilization: float = _share(
+        0.25, "Utilization this far above the holders' share is not a late process list."
+    )
     spinning_utilization: float = _share(
         0.97, "A kernel that waits for a peer never leaves the GPU."
     )
@@ -55,6 +58,7 @@ class Thresholds:
     peer_bytes_per_second: float = _amount(
         1e8, "Control messages stay far below this; exchanging gradients lies above it."
     )
+    lockstep_work: float = _share(0.15, "Ranks in step run the same kernels equally often.")
     bandwidth_dram_activity: float = _share(0.6, "DRAM activity tops out between 0.8 and 0.9.")
     bandwidth_memory_utilization: float = _share(
         0.7, "LLM decode shows 0.87 and STREAM 0.94; prefill and training stay under 0.5."
@@ -77,6 +81,8 @@ class Thresholds:
     crowded_wait: float = _share(
         0.25, "Of the time that threads want a core. More than this spent queueing is a shortage."
     )
+    least_queueing: float = _share(0.2, "Threads that wake often queue briefly on any busy host.")
+    blocked_threads: float = _amount(0.3, "They are counted at instants, so one or two are chance.")
     least_io_bytes_per_second: float = _amount(
         1e5, "Waiting with less I/O than this is io_uring or an idle poll, not storage."
     )
@@ -88,6 +94,11 @@ class Thresholds:
     thrashing_faults_per_second: float = _amount(
         100, "Starting a program faults for a moment; thrashing keeps on."
     )
+    fault_seconds: float = _amount(
+        5e-5, "The CPU time of a major fault and its reclaim, as measured in a virtual machine."
+    )
+    bulk_bytes_per_second: float = _amount(1e6, "Logs, metrics and text prompts stay below this.")
+    flat_rate: float = _share(0.05, "Samples of a rate-limited link differ by a few percent.")
     lossy_segments: float = _share(0.01, "TCP loses most of its speed at 1% loss.")
     least_segments_per_second: float = _amount(100, "With fewer, one lost segment looks like 1%.")
     host_stall: float = _share(0.25, "Tasks that wait this much of the time limit a host.")

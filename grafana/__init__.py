@@ -1,0 +1,1 @@
+"""The dashboards as code, the JSON built from them, and the alerts."""

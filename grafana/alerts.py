@@ -1,0 +1,124 @@
+"""The Prometheus alerts. One about a workload fires once for it, however many GPUs it has."""
+
+from typing import Any
+
+from grafana import queries as q
+from stallwatch_collector.export import families as f
+from stallwatch_collector.vocabulary import CATEGORY_CODES, Category
+
+_BY_WORKLOAD = "cluster, owner, workload"
+_WORKLOAD = "{{ $labels.owner }}/{{ $labels.workload }}"
+_NODE = "{{ $labels.node }}"
+_GPU = f"GPU {{{{ $labels.gpu }}}} of {_NODE}"
+_SEE_WORKLOAD = "`stallwatch explain` has the workload's evidence and advice."
+
+
+def _alert(
+    name: str, severity: str, condition: str, summary: str, description: str, wait: str = ""
+) -> dict[str, Any]:
+    return {
+        "alert": f"Stallwatch{name}",
+        "expr": condition,
+        **({"for": wait} if wait else {}),
+        "labels": {"severity": severity},
+        "annotations": {"summary": summary, "description": description},
+    }
+
+
+def _mostly(condition: str, minutes: int, out_of: int) -> str:
+    """`for` would start again at every checkpoint, and at every restart of the collector."""
+    return f"count_over_time(({condition})[{out_of}m:1m]) >= {minutes}"
+
+
+def _held(*categories: Category) -> str:
+    return q.total(q.current(f.ALLOCATION_SHARE, q.among(*categories)), _BY_WORKLOAD)
+
+
+def _gpu_alerts() -> list[dict[str, Any]]:
+    spinning = q.current(f.GPU_FINDING, 'finding="spinning"')
+    hung = f"{q.current(f.ALLOCATION_SHARE)} and on (cluster, node, gpu) {spinning}"
+    verdict = f"max by (cluster, node, gpu) {q.current(f.GPU_VERDICT)}"
+    lost = 'finding=~"gpu_lost|reset_required"'
+    return [
+        _alert(
+            "GpusHeldButIdle",
+            "warning",
+            _mostly(_held(Category.IDLE), 54, out_of=60),
+            f"{_WORKLOAD} holds GPUs that it does not use",
+            "Some of its GPUs were idle for nearly all of the last hour. "
+            "Stop it, or give it fewer.",
+        ),
+        _alert(
+            "InputStall",
+            "warning",
+            _mostly(_held(*q.INPUT_STALLS), 24, out_of=30),
+            f"The GPUs of {_WORKLOAD} are waiting for input",
+            "They waited for CPU, host memory, storage, network or PCIe for most of the "
+            f"last 30 minutes. {_SEE_WORKLOAD}",
+        ),
+        _alert(
+            "SuspectedHang",
+            "critical",
+            q.total(hung, _BY_WORKLOAD),
+            f"{_WORKLOAD} may have hung",
+            "{{ $value | humanize }} of its GPUs have looked fully used for 5 minutes while "
+            f"computing nothing, as when a collective waits for a rank. {_SEE_WORKLOAD}",
+            wait="5m",  # PyTorch's watchdog ends a stuck collective after ten.
+        ),
+        _alert(
+            "GpuThrottled",
+            "warning",
+            _mostly(f"{verdict} == {CATEGORY_CODES[Category.GPU_THROTTLED]}", 12, out_of=15),
+            f"{_GPU} is throttled",
+            "Its clocks were held down for most of the last 15 minutes. "
+            "Check its cooling and its power limit.",
+        ),
+        _alert(
+            "GpuLost",
+            "critical",
+            q.once(f.GPU_FINDING.name, "cluster, node, gpu", lost),
+            f"{_GPU} is lost",
+            "It has fallen off the bus or needs a reset. Drain the node.",
+            wait="1m",
+        ),
+    ]
+
+
+def _own_alerts() -> list[dict[str, Any]]:
+    silent = q.current(f.NODE_INFO, 'state="silent"')
+    dropped = q.once(f.DROPPED_WINDOWS.name, "cluster, node")
+    # A spool overflows while its node is unheard, when this series is missing: look past the gap.
+    earlier = f"last_over_time({f.DROPPED_WINDOWS.name}[7d] offset 30m)"
+    unchanged = f"{earlier} == on (cluster, node) group_left () {dropped}"
+    return [
+        _alert(
+            "AgentSilent",
+            "warning",
+            f"max by (cluster, node) {silent}",
+            f"The agent on {_NODE} is silent",
+            "It stopped reporting without saying goodbye. If it is running, its windows wait in "
+            "its spool; if not, the node's GPUs are unobserved.",
+            wait="5m",
+        ),
+        _alert(
+            "SpoolDroppingData",
+            "warning",
+            f"{dropped} > 0 unless on (cluster, node) ({unchanged})",
+            f"The agent on {_NODE} has dropped windows",
+            "{{ $value }} since it started. Check its disk and its path to the collector, "
+            "or raise --spool-max-size.",
+        ),
+        _alert(
+            "CollectorDown",
+            "critical",
+            "absent(stallwatch_collector_database_up == 1)",
+            "No stallwatch collector is answering",
+            "None is scraped, or none can read its database. Agents spool meanwhile, and no "
+            "other stallwatch alert can fire.",
+            wait="10m",
+        ),
+    ]
+
+
+def rule_file() -> dict[str, Any]:
+    return {"groups": [{"name": "stallwatch", "rules": [*_gpu_alerts(), *_own_alerts()]}]}

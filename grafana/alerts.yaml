@@ -1,0 +1,81 @@
+# Generated from grafana/alerts.py by `make generate`.
+groups:
+- name: stallwatch
+  rules:
+  - alert: StallwatchGpusHeldButIdle
+    expr: count_over_time((sum by (cluster, owner, workload) ((stallwatch_allocation_share_ratio{category=~"idle"}
+      and on (cluster, job, instance) topk by (cluster) (1, stallwatch_snapshot_timestamp_seconds))))[60m:1m])
+      >= 54
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ $labels.owner }}/{{ $labels.workload }} holds GPUs that it does not use'
+      description: Some of its GPUs were idle for nearly all of the last hour. Stop it, or give it fewer.
+  - alert: StallwatchInputStall
+    expr: count_over_time((sum by (cluster, owner, workload) ((stallwatch_allocation_share_ratio{category=~"cpu|host_memory|storage|network|pcie"}
+      and on (cluster, job, instance) topk by (cluster) (1, stallwatch_snapshot_timestamp_seconds))))[30m:1m])
+      >= 24
+    labels:
+      severity: warning
+    annotations:
+      summary: The GPUs of {{ $labels.owner }}/{{ $labels.workload }} are waiting for input
+      description: They waited for CPU, host memory, storage, network or PCIe for most of the last 30
+        minutes. `stallwatch explain` has the workload's evidence and advice.
+  - alert: StallwatchSuspectedHang
+    expr: sum by (cluster, owner, workload) ((stallwatch_allocation_share_ratio and on (cluster, job,
+      instance) topk by (cluster) (1, stallwatch_snapshot_timestamp_seconds)) and on (cluster, node, gpu)
+      (stallwatch_gpu_finding{finding="spinning"} and on (cluster, job, instance) topk by (cluster) (1,
+      stallwatch_snapshot_timestamp_seconds)))
+    for: 5m
+    labels:
+      severity: critical
+    annotations:
+      summary: '{{ $labels.owner }}/{{ $labels.workload }} may have hung'
+      description: '{{ $value | humanize }} of its GPUs have looked fully used for 5 minutes while computing
+        nothing, as when a collective waits for a rank. `stallwatch explain` has the workload''s evidence
+        and advice.'
+  - alert: StallwatchGpuThrottled
+    expr: count_over_time((max by (cluster, node, gpu) (stallwatch_gpu_verdict and on (cluster, job, instance)
+      topk by (cluster) (1, stallwatch_snapshot_timestamp_seconds)) == 3)[15m:1m]) >= 12
+    labels:
+      severity: warning
+    annotations:
+      summary: GPU {{ $labels.gpu }} of {{ $labels.node }} is throttled
+      description: Its clocks were held down for most of the last 15 minutes. Check its cooling and its
+        power limit.
+  - alert: StallwatchGpuLost
+    expr: max by (cluster, node, gpu) (stallwatch_gpu_finding{finding=~"gpu_lost|reset_required"})
+    for: 1m
+    labels:
+      severity: critical
+    annotations:
+      summary: GPU {{ $labels.gpu }} of {{ $labels.node }} is lost
+      description: It has fallen off the bus or needs a reset. Drain the node.
+  - alert: StallwatchAgentSilent
+    expr: max by (cluster, node) (stallwatch_node_info{state="silent"} and on (cluster, job, instance)
+      topk by (cluster) (1, stallwatch_snapshot_timestamp_seconds))
+    for: 5m
+    labels:
+      severity: warning
+    annotations:
+      summary: The agent on {{ $labels.node }} is silent
+      description: It stopped reporting without saying goodbye. If it is running, its windows wait in
+        its spool; if not, the node's GPUs are unobserved.
+  - alert: StallwatchSpoolDroppingData
+    expr: max by (cluster, node) (stallwatch_agent_dropped_windows) > 0 unless on (cluster, node) (last_over_time(stallwatch_agent_dropped_windows[7d]
+      offset 30m) == on (cluster, node) group_left () max by (cluster, node) (stallwatch_agent_dropped_windows))
+    labels:
+      severity: warning
+    annotations:
+      summary: The agent on {{ $labels.node }} has dropped windows
+      description: '{{ $value }} since it started. Check its disk and its path to the collector, or raise
+        --spool-max-size.'
+  - alert: StallwatchCollectorDown
+    expr: absent(stallwatch_collector_database_up == 1)
+    for: 10m
+    labels:
+      severity: critical
+    annotations:
+      summary: No stallwatch collector is answering
+      description: None is scraped, or none can read its database. Agents spool meanwhile, and no other
+        stallwatch alert can fire.

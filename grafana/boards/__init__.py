@@ -1,0 +1,1 @@
+"""One module for each dashboard, and the parts that several of them show."""

@@ -1,0 +1,67 @@
+"""Variables and panels that several dashboards show."""
+
+from grafana_foundation_sdk.builders.dashboard import QueryVariable
+
+from grafana import queries as q
+from grafana.layout import choice, link
+from grafana.panels import Column, Panel, figure, ranking, words
+from stallwatch_collector.export import families as f
+from stallwatch_collector.vocabulary import Category
+
+TO_NODE = {"node": link("node", "cluster", "node")}
+TO_OWNER = {"owner": link("workloads", "cluster", "owner")}
+TO_WORKLOAD = {"workload": link("workloads", "cluster", "owner", "workload")}
+
+
+def cluster_choice() -> QueryVariable:
+    return choice("cluster", f.SNAPSHOT_TIME.name)
+
+
+def origins(family: f.Family, *matchers: str) -> Panel:
+    return words(
+        "Data from",
+        "Where these figures come from. `synthetic` is made up, by `stallwatch demo`.",
+        {"{{origin}}": q.once(family.name, "origin", *matchers)},
+    )
+
+
+def gpus_now(*filters: str) -> list[Panel]:
+    return [
+        figure(
+            title,
+            description,
+            q.part(f.GPUS, q.among(*categories), *filters),
+        )
+        for title, description, categories in (
+            ("Working", "GPUs that are limited by their own compute or memory.", q.WORKING),
+            ("Waiting", "GPUs that are in use, but held back by something else.", q.WAITING),
+            ("Held but idle", "GPUs that a workload holds and does not use.", (Category.IDLE,)),
+        )
+    ]
+
+
+def losses(scope: str, by: str, *filters: str) -> list[Column]:
+    def month(name: str) -> str:
+        return q.past_month(scope, name, *filters, by=by)
+
+    busy, lost = month("busy_gpu_seconds"), month("lost_gpu_seconds")
+    return [
+        Column("Lost GPU-hours", lost, "locale", 0, bar=True),
+        Column("Lost cost", month("lost_cost"), "locale", 0),
+        Column("Busy", f"({busy}) / ({busy} + {lost} > 0)", "percentunit", 0),
+    ]
+
+
+def stragglers(*filters: str) -> Panel:
+    labels = ("cluster", "owner", "workload", "node", "gpu", "category")
+    by = ", ".join(labels)
+    straggler = q.total(q.current(f.STRAGGLER, *filters), by)
+    held = q.total(q.current(f.ALLOCATION_SHARE, *filters), "cluster, owner, workload")
+    return ranking(
+        "Stragglers",
+        "The GPU that the rest of a job waits for, with its own category. Fix this one first.",
+        labels,
+        Column("Job's GPUs", f"{straggler} * on (cluster, owner, workload) group_left () {held}"),
+        links=TO_NODE | TO_WORKLOAD,
+        empty="No stragglers",
+    )

@@ -1,0 +1,21 @@
+{{- if and .Values.collector.enabled (or .Values.prometheusRule.enabled .Values.kubePrometheusStack.enabled) }}
+{{- $group := first (.Files.Get "files/alerts.yaml" | fromYaml).groups }}
+{{- $unknown := .Values.prometheusRule.disabled }}
+{{- $rules := list }}
+{{- range $group.rules }}
+  {{- $unknown = without $unknown .alert }}
+  {{- if not (has .alert $.Values.prometheusRule.disabled) }}
+    {{- $rules = append $rules . }}
+  {{- end }}
+{{- end }}
+{{- with $unknown }}
+  {{- fail (printf "prometheusRule.disabled: there is no alert named %s" (first .)) }}
+{{- end }}
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  {{- include "stallwatch.monitoringMetadata" (list . .Values.prometheusRule.labels) | nindent 2 }}
+spec:
+  groups:
+    {{- set $group "rules" $rules | list | toYaml | nindent 4 }}
+{{- end }}

@@ -1,0 +1,163 @@
+image:
+  # Required. No image is published: build the Dockerfile and push it to your registry.
+  repository: ""
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+fullnameOverride: ""
+# Names this cluster in every report and metric.
+clusterName: default
+logLevel: info
+
+# The pricing file, as text (--set-file pricing=pricing.yaml) or as a mapping.
+pricing: null
+
+tokens:
+  # A Secret with the keys write-token and read-token. Without one, a hook creates
+  # <fullname>-tokens in the cluster, once; upgrades and uninstalls leave it alone.
+  existingSecret: ""
+
+tls:
+  enabled: false
+  # The collector's certificate: a Secret with tls.crt and tls.key.
+  existingSecret: ""
+  # A Secret whose ca.crt signed it, often the same one. Empty trusts the public authorities.
+  caSecret: ""
+  # The name that clients expect in it. Empty means <fullname>.<namespace>.svc.
+  serverName: ""
+
+agent:
+  enabled: true
+  # HOST:PORT of a collector elsewhere; for use with collector.enabled=false.
+  collectorAddress: ""
+
+  # How the agent reaches NVIDIA's library without reserving a GPU:
+  #   auto              runtime-class if Helm can see that RuntimeClass, else default-runtime.
+  #                     `helm template` and Argo CD cannot see it: name the preset there.
+  #   default-runtime   NVIDIA's is the nodes' default container runtime
+  #   runtime-class     GPU Operator, k3s, Talos
+  #   nri               GPU Operator in NRI mode
+  #   driver-container  privileged; reads the GPU Operator's /run/nvidia/driver
+  #   gke               privileged; reads the driver that GKE installs
+  #   bottlerocket      privileged
+  #   none              no NVIDIA GPUs
+  nvml: auto
+  runtimeClassName: nvidia
+  # Nodes with this label get the preset; a second DaemonSet, without it, runs on the others.
+  # Empty means the preset's own label, if it has one.
+  gpuNodeLabel: ""
+  # Reads MIG slices, which needs SYS_ADMIN.
+  mig: false
+  # The agent always leaves a node when the GPU Operator asks through nvidia.com/gpu.deploy.client.
+  # This also makes the Operator wait until it has left. Needs GPU Operator 26.7 or newer.
+  gpuOperatorWaits: false
+
+  interval: 1s
+  window: 10s
+  # Pod labels to keep with each workload, such as [team, project].
+  podLabels: []
+  kubeletRoot: /var/lib/kubelet
+  spool:
+    # Each release has its own folder below this one.
+    hostPath: /var/lib/stallwatch
+    maxSize: 128MiB
+
+  # No CPU limit: a throttled agent would sample late.
+  resources:
+    requests: {cpu: 10m, memory: 80Mi}
+    limits: {memory: 256Mi}
+  # SYS_PTRACE adds the I/O of GPU processes that run outside any pod.
+  capabilities: []
+  # Every taint, since each provider names its GPU taint differently.
+  tolerations:
+    - operator: Exists
+  nodeSelector: {}
+  # A node must match all of these.
+  nodeExpressions:
+    - {key: eks.amazonaws.com/compute-type, operator: NotIn, values: [fargate]}
+    - {key: type, operator: NotIn, values: [virtual-kubelet]}
+  maxUnavailable: 10%
+  priorityClassName: ""
+  podAnnotations: {}
+  extraArgs: []
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+
+collector:
+  enabled: true
+  # More than one needs PostgreSQL. With none, the agents spool.
+  replicas: 1
+  postgresql:
+    # A Secret that holds postgresql://USER:PASSWORD@HOST/DATABASE. Empty means SQLite on a volume.
+    existingSecret: ""
+    urlKey: url
+  # SQLite's volume. Uninstalling keeps it, and the next install of the same name takes it over.
+  persistence:
+    existingClaim: ""
+    # Empty means the cluster's default. It must be block storage, not NFS.
+    storageClass: ""
+    # The oldest samples and windows expire early at 80% of this, so set it for an existingClaim too.
+    size: 20Gi
+  # Agents reconnect this often, which spreads them over new replicas.
+  maxConnectionAge: 10m
+
+  # A second Service, for agents outside the cluster. Needs TLS.
+  external:
+    enabled: false
+    type: LoadBalancer
+    # Also exposes the API, the report page and /metrics.
+    http: false
+    annotations: {}
+    sourceRanges: []
+
+  resources:
+    requests: {cpu: 100m, memory: 300Mi}
+    limits: {memory: 2Gi}
+  # On OpenShift, set the three ids to null.
+  podSecurityContext:
+    runAsUser: 65532
+    runAsGroup: 65532
+    fsGroup: 65532
+  tolerations: []
+  nodeSelector: {}
+  affinity: {}
+  priorityClassName: ""
+  podAnnotations: {}
+  extraArgs: []
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+
+networkPolicy:
+  enabled: false
+  # Who may reach the API and /metrics, beyond this namespace and kube-prometheus-stack's Prometheus.
+  httpFrom: []
+
+# Turns on the three sections below, with the labels that kube-prometheus-stack selects.
+kubePrometheusStack:
+  enabled: false
+  # The name of its Helm release.
+  release: kube-prometheus-stack
+
+serviceMonitor:
+  enabled: false
+  labels: {}
+  interval: 30s
+  scrapeTimeout: 20s
+
+prometheusRule:
+  enabled: false
+  labels: {}
+  # Names of alerts to leave out.
+  disabled: []
+
+# ConfigMaps for Grafana's dashboard sidecar.
+dashboards:
+  enabled: false
+  labels: {grafana_dashboard: "1"}
+  annotations: {}
+  # Empty means this release's.
+  namespace: ""

@@ -1,0 +1,106 @@
+import pytest
+
+from tests.support.chart import NVML_PRESETS, container, pod_spec, render, variables
+
+AGENT = "DaemonSet/stallwatch-agent"
+OPERATOR = "nvidia.com/gpu.deploy.client"
+GPU_NODE = {"nvidia.com/gpu.present": "true", "cloud.google.com/gke-accelerator": "nvidia-l4"}
+
+
+def daemon_sets_on(node_labels, objects):
+    labels = {"kubernetes.io/os": "linux"} | node_labels
+
+    def holds(expression):
+        present = expression["key"] in labels
+        listed = labels.get(expression["key"]) in expression.get("values", [])
+        meanings = {"Exists": present, "DoesNotExist": not present, "In": listed}
+        return (meanings | {"NotIn": not listed})[expression["operator"]]
+
+    def runs(spec):
+        required = spec["affinity"]["nodeAffinity"][
+            "requiredDuringSchedulingIgnoredDuringExecution"
+        ]
+        terms = [term["matchExpressions"] for term in required["nodeSelectorTerms"]]
+        selected = spec["nodeSelector"].items() <= labels.items()
+        return selected and any(all(map(holds, term)) for term in terms)
+
+    return [s for s in objects.values() if s["kind"] == "DaemonSet" and runs(pod_spec(s))]
+
+
+def test_the_default_agent_asks_for_little():
+    objects = render()
+    agent = objects[AGENT]
+    assert container(agent)["securityContext"] == {
+        "allowPrivilegeEscalation": False,
+        "capabilities": {"drop": ["ALL"]},
+        "readOnlyRootFilesystem": True,
+    }
+    assert not {"runtimeClassName", "hostNetwork"} & pod_spec(agent).keys()
+    assert {"operator": "Exists"} in pod_spec(agent)["tolerations"]
+    assert [m["name"] for m in container(agent)["volumeMounts"] if not m.get("readOnly")] == [
+        "spool"
+    ]
+    assert "read-token" not in str(agent)
+    rules = objects["ClusterRole/stallwatch-agent:watch"]["rules"]
+    assert {(*rule["resources"], *rule["verbs"]) for rule in rules} == {
+        ("pods", "list", "watch"),
+        ("jobs", "get"),
+        ("resourceslices", "list"),
+    }
+
+
+@pytest.mark.parametrize("preset", NVML_PRESETS)
+def test_each_node_gets_one_agent_that_can_start_there(preset):
+    objects = render(agent={"nvml": preset})
+    (on_gpu_node,) = daemon_sets_on(GPU_NODE, objects)
+    (on_cpu_node,) = daemon_sets_on({}, objects)
+
+    assert on_gpu_node is objects[AGENT]
+    assert "nvidia.com" not in str(container(on_gpu_node)["resources"])
+    assert "runtimeClassName" not in pod_spec(on_cpu_node)
+    assert "driver" not in [volume["name"] for volume in pod_spec(on_cpu_node)["volumes"]]
+    privileged = container(on_gpu_node)["securityContext"].get("privileged", False)
+    assert privileged == (preset in ("gke", "bottlerocket", "driver-container"))
+
+
+@pytest.mark.parametrize("waits", [False, True])
+def test_no_agent_runs_while_the_gpu_operator_needs_the_gpus(waits):
+    objects = render(agent={"nvml": "runtime-class", "gpuOperatorWaits": waits})
+    assert daemon_sets_on(GPU_NODE | {OPERATOR: "true"}, objects) == [objects[AGENT]]
+    assert daemon_sets_on(GPU_NODE | {OPERATOR: "paused-for-mig-change"}, objects) == []
+    assert len(daemon_sets_on({}, objects)) == 1
+    assert (OPERATOR in pod_spec(objects[AGENT])["nodeSelector"]) == waits
+
+
+def test_nri_uses_an_annotation_since_no_runtime_class_exists():
+    agent = render(agent={"nvml": "nri"})[AGENT]
+    assert "runtimeClassName" not in pod_spec(agent)
+    assert agent["spec"]["template"]["metadata"]["annotations"] == {
+        f"nvidia.cdi.k8s.io/container.{container(agent)['name']}": "management.nvidia.com/gpu=all"
+    }
+
+
+def test_the_driver_container_s_c_library_stays_off_the_search_path():
+    assert "LD_LIBRARY_PATH" not in variables(render(agent={"nvml": "driver-container"})[AGENT])
+
+
+def test_mig_adds_its_capability_on_gpu_nodes_only():
+    objects = render(agent={"nvml": "runtime-class", "mig": True})
+    added = {
+        name: container(objects[name])["securityContext"]["capabilities"].get("add")
+        for name in (AGENT, "DaemonSet/stallwatch-host-agent")
+    }
+    assert list(added.values()) == [["SYS_ADMIN"], None]
+    assert variables(objects[AGENT])["NVIDIA_MIG_MONITOR_DEVICES"] == "all"
+
+
+def test_agents_alone_can_report_to_a_collector_elsewhere():
+    objects = render(
+        agent={"collectorAddress": "hub.test:7410"},
+        collector={"enabled": False},
+        tokens={"existingSecret": "hub"},
+        tls={"enabled": True},
+    )
+    kinds = {each["kind"] for each in objects.values()}
+    assert kinds == {"DaemonSet", "ServiceAccount", "ClusterRole", "ClusterRoleBinding"}
+    assert {"--collector=hub.test:7410", "--tls"} <= set(container(objects[AGENT])["args"])

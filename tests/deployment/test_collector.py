@@ -1,0 +1,101 @@
+import json
+
+import pytest
+import yaml
+
+from tests.support.chart import CHART, EVERYTHING, container, pod_spec, render, variables
+
+COLLECTOR = "Deployment/stallwatch-collector"
+
+
+def test_sqlite_has_one_writer_on_a_volume_that_outlives_the_release():
+    objects = render()
+    assert objects[COLLECTOR]["spec"]["strategy"] == {"type": "Recreate"}
+    claim = objects["PersistentVolumeClaim/stallwatch-collector"]
+    assert claim["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep"
+    assert "PodDisruptionBudget/stallwatch-collector" not in objects
+
+
+@pytest.mark.parametrize(("size", "cap"), [("20Gi", "16GiB"), ("1.5T", "1.2TB")])
+def test_the_database_is_capped_below_the_size_of_its_volume(size, cap):
+    collector = render(collector={"persistence": {"size": size}})[COLLECTOR]
+    assert f"--max-size={cap}" in container(collector)["args"]
+
+
+def test_postgresql_replicas_have_a_budget_and_no_volume():
+    objects = render(**EVERYTHING)
+    source = variables(objects[COLLECTOR])["STALLWATCH_DB"]["valueFrom"]
+    assert source == {"secretKeyRef": {"name": "database", "key": "url"}}
+    budget = objects["PodDisruptionBudget/stallwatch-collector"]["spec"]
+    assert budget["selector"] == objects[COLLECTOR]["spec"]["selector"]
+    assert "PersistentVolumeClaim/stallwatch-collector" not in objects
+
+
+def test_openshift_can_choose_the_user():
+    unset = dict.fromkeys(("runAsUser", "runAsGroup", "fsGroup"))
+    context = pod_spec(render(collector={"podSecurityContext": unset})[COLLECTOR])[
+        "securityContext"
+    ]
+    assert context["runAsNonRoot"] and not unset.keys() & context.keys()
+
+
+PRICES = {"currency": "EUR", "own": [{"price": 2_500_000, "name": "8×H100: #1"}]}
+
+
+@pytest.mark.parametrize(
+    "pricing",
+    [PRICES, "\ufeff# {{ prices }}\r\n" + yaml.dump(PRICES, allow_unicode=True, line_break="\r\n")],
+    ids=["mapping", "file saved on Windows"],
+)
+def test_the_pricing_file_arrives_unchanged_and_restarts_the_collector(pricing):
+    objects = render(pricing=pricing)
+    assert yaml.safe_load(objects["ConfigMap/stallwatch-pricing"]["data"]["pricing.yaml"]) == PRICES
+    other = render(pricing="currency: USD")
+    assert objects[COLLECTOR]["spec"]["template"] != other[COLLECTOR]["spec"]["template"]
+
+
+def test_kube_prometheus_stack_finds_the_target_the_alerts_and_the_dashboards():
+    objects = render(**EVERYTHING, kubePrometheusStack={"enabled": True, "release": "kps"})
+    monitor, rule = objects["ServiceMonitor/stallwatch"], objects["PrometheusRule/stallwatch"]
+    assert (
+        monitor["metadata"]["labels"]["release"] == rule["metadata"]["labels"]["release"] == "kps"
+    )
+
+    wanted = monitor["spec"]["selector"]["matchLabels"].items()
+    services = [each for each in objects.values() if each["kind"] == "Service"]
+    (scraped,) = [each for each in services if wanted <= each["metadata"]["labels"].items()]
+    (endpoint,) = monitor["spec"]["endpoints"]
+    assert endpoint["port"] in [port["name"] for port in scraped["spec"]["ports"]]
+    token = {"name": "stallwatch-tokens", "key": "read-token"}
+    assert endpoint["authorization"] == {"credentials": token}
+    assert (endpoint["scheme"], endpoint["tlsConfig"]["serverName"]) == ("https", "gpu.test")
+
+    grafana = CHART.parents[1] / "grafana"
+    assert rule["spec"] == yaml.safe_load((grafana / "alerts.yaml").read_text())
+    shipped = {
+        name: json.loads(text)
+        for each in objects.values()
+        if each["metadata"]["labels"].get("grafana_dashboard") == "1"
+        for name, text in each["data"].items()
+    }
+    assert len(shipped) == 5
+    assert shipped == {
+        f"stallwatch-{path.name}": json.loads(path.read_text()) for path in grafana.glob("*/*.json")
+    }
+
+
+def test_an_alert_can_be_left_out():
+    objects = render(prometheusRule={"enabled": True, "disabled": ["StallwatchGpuThrottled"]})
+    (group,) = objects["PrometheusRule/stallwatch"]["spec"]["groups"]
+    names = [rule["alert"] for rule in group["rules"]]
+    assert "StallwatchGpuLost" in names and "StallwatchGpuThrottled" not in names
+
+
+def test_the_network_policy_opens_ingest_to_the_world_only_with_the_external_service():
+    def open_ports(objects):
+        rules = objects["NetworkPolicy/stallwatch-collector"]["spec"]["ingress"]
+        return [port["port"] for rule in rules if "from" not in rule for port in rule["ports"]]
+
+    external = EVERYTHING | {"collector": {"external": {"enabled": True}}}
+    assert open_ports(render(networkPolicy={"enabled": True})) == []
+    assert open_ports(render(**external)) == [7410]

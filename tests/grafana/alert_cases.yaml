@@ -1,0 +1,181 @@
+# One sample a minute. `1x9` is ten ones, and `_x10` is ten minutes of nothing.
+rule_files: [../../grafana/alerts.yaml]
+evaluation_interval: 1m
+
+tests:
+  - name: idle for an hour, through a collector's replacement; a long break does not count
+    interval: 1m
+    input_series:
+      - series: stallwatch_snapshot_timestamp_seconds{cluster="c", instance="old"}
+        values: 0+60x29 stale
+      - series: stallwatch_snapshot_timestamp_seconds{cluster="c", instance="new"}
+        values: _x32 1920+60x60
+      - series: stallwatch_allocation_share_ratio{cluster="c", instance="old", node="n", gpu="0", owner="research", workload="notebook", category="idle"}
+        values: 1x29 stale
+      - series: stallwatch_allocation_share_ratio{cluster="c", instance="new", node="n", gpu="0", owner="research", workload="notebook", category="idle"}
+        values: _x32 1x38 stale
+      - series: stallwatch_allocation_share_ratio{cluster="c", instance="new", node="n", gpu="1", owner="vision", workload="trainer", category="idle"}
+        values: _x32 1x40 stale
+    alert_rule_test:
+      - {eval_time: 45m, alertname: StallwatchGpusHeldButIdle}
+      - eval_time: 70m
+        alertname: StallwatchGpusHeldButIdle
+        exp_alerts:
+          - exp_labels: {cluster: c, owner: research, workload: notebook, severity: warning}
+            exp_annotations:
+              summary: research/notebook holds GPUs that it does not use
+              description: Some of its GPUs were idle for nearly all of the last hour. Stop it, or give it fewer.
+      - {eval_time: 80m, alertname: StallwatchGpusHeldButIdle}
+
+  - name: a stall that changes its cause is one alert for the whole workload
+    interval: 1m
+    input_series:
+      - &clock
+        series: stallwatch_snapshot_timestamp_seconds{cluster="c", instance="a"}
+        values: 0+60x120
+      - series: stallwatch_allocation_share_ratio{cluster="c", instance="a", node="n", gpu="0", owner="vision", workload="resnet", category="cpu"}
+        values: _ 1x14 stale
+      - series: stallwatch_allocation_share_ratio{cluster="c", instance="a", node="n", gpu="0", owner="vision", workload="resnet", category="storage"}
+        values: _x16 1x30
+      - series: stallwatch_allocation_share_ratio{cluster="c", instance="a", node="m", gpu="0", owner="vision", workload="resnet", category="storage"}
+        values: _ 1x45
+      - series: stallwatch_allocation_share_ratio{cluster="c", instance="a", node="n", gpu="1", owner="nlp", workload="healthy", category="gpu_compute"}
+        values: 1x45
+    alert_rule_test:
+      - {eval_time: 20m, alertname: StallwatchInputStall}
+      - eval_time: 28m
+        alertname: StallwatchInputStall
+        exp_alerts:
+          - exp_labels: {cluster: c, owner: vision, workload: resnet, severity: warning}
+            exp_annotations:
+              summary: The GPUs of vision/resnet are waiting for input
+              description: >-
+                They waited for CPU, host memory, storage, network or PCIe for most of the last 30 minutes.
+                `stallwatch explain` has the workload's evidence and advice.
+
+  - name: spinning that lasts is a hang, and replicas that disagree count each GPU once
+    interval: 1m
+    input_series:
+      - *clock
+      - series: stallwatch_snapshot_timestamp_seconds{cluster="c", instance="behind"}
+        values: -5+60x120
+      - series: stallwatch_gpu_finding{cluster="c", instance="a", node="n", gpu="0", finding="spinning"}
+        values: 1x30
+      - series: stallwatch_gpu_finding{cluster="c", instance="behind", node="n", gpu="0", finding="spinning"}
+        values: 1x30
+      - series: stallwatch_allocation_share_ratio{cluster="c", instance="a", node="n", gpu="0", owner="nlp", workload="llm", category="interconnect"}
+        values: 1x30
+      - series: stallwatch_allocation_share_ratio{cluster="c", instance="behind", node="n", gpu="0", owner="nlp", workload="llm", category="gpu_compute"}
+        values: 1x30
+      - series: stallwatch_gpu_finding{cluster="c", instance="a", node="n", gpu="1", finding="spinning"}
+        values: 1x3 stale 1x3 stale
+      - series: stallwatch_allocation_share_ratio{cluster="c", instance="a", node="n", gpu="1", owner="nlp", workload="checkpointing", category="interconnect"}
+        values: 1x30
+    alert_rule_test:
+      - {eval_time: 4m, alertname: StallwatchSuspectedHang}
+      - eval_time: 7m
+        alertname: StallwatchSuspectedHang
+        exp_alerts:
+          - exp_labels: {cluster: c, owner: nlp, workload: llm, severity: critical}
+            exp_annotations:
+              summary: nlp/llm may have hung
+              description: >-
+                1 of its GPUs have looked fully used for 5 minutes while computing nothing, as when a
+                collective waits for a rank. `stallwatch explain` has the workload's evidence and advice.
+
+  - name: throttling that flickers, and a spike that does not count (3 is gpu_throttled)
+    interval: 1m
+    input_series:
+      - *clock
+      - series: stallwatch_gpu_verdict{cluster="c", instance="a", node="n", gpu="0"}
+        values: 1 3x5 1 3x6
+      - series: stallwatch_gpu_verdict{cluster="c", instance="a", node="n", gpu="1"}
+        values: 1x5 3x3 1x10
+    alert_rule_test:
+      - {eval_time: 10m, alertname: StallwatchGpuThrottled}
+      - eval_time: 14m
+        alertname: StallwatchGpuThrottled
+        exp_alerts:
+          - exp_labels: {cluster: c, node: "n", gpu: "0", severity: warning}
+            exp_annotations:
+              summary: GPU 0 of n is throttled
+              description: Its clocks were held down for most of the last 15 minutes. Check its cooling and its power limit.
+
+  - name: a lost GPU, as two replicas report it
+    interval: 1m
+    input_series:
+      - series: stallwatch_gpu_finding{cluster="c", instance="a", pod="a", node="n", gpu="2", finding="gpu_lost"}
+        values: _x5 1x10
+      - series: stallwatch_gpu_finding{cluster="c", instance="b", pod="b", node="n", gpu="2", finding="gpu_lost"}
+        values: _x5 1x10
+      - series: stallwatch_gpu_finding{cluster="c", instance="a", pod="a", node="n", gpu="3", finding="memory_nearly_full"}
+        values: 1x15
+    alert_rule_test:
+      - {eval_time: 4m, alertname: StallwatchGpuLost}
+      - eval_time: 6m
+        alertname: StallwatchGpuLost
+        exp_alerts:
+          - exp_labels: {cluster: c, node: "n", gpu: "2", severity: critical}
+            exp_annotations:
+              summary: GPU 2 of n is lost
+              description: It has fallen off the bus or needs a reset. Drain the node.
+
+  - name: a silent agent, and one that left in good order
+    interval: 1m
+    input_series:
+      - *clock
+      - series: stallwatch_node_info{cluster="c", instance="a", node="crashed", state="silent"}
+        values: 1x20
+      - series: stallwatch_node_info{cluster="c", instance="a", node="scaled-down", state="left"}
+        values: 1x20
+    alert_rule_test:
+      - {eval_time: 4m, alertname: StallwatchAgentSilent}
+      - eval_time: 6m
+        alertname: StallwatchAgentSilent
+        exp_alerts:
+          - exp_labels: {cluster: c, node: crashed, severity: warning}
+            exp_annotations:
+              summary: The agent on crashed is silent
+              description: >-
+                It stopped reporting without saying goodbye. If it is running, its windows wait in its
+                spool; if not, the node's GPUs are unobserved.
+
+  - name: after an outage, only the spool that lost more is reported
+    interval: 1m
+    input_series:
+      - series: stallwatch_agent_dropped_windows{cluster="c", instance="old", node="overflowed"}
+        values: 0x39 stale
+      - series: stallwatch_agent_dropped_windows{cluster="c", instance="new", node="overflowed"}
+        values: _x100 70x60
+      - series: stallwatch_agent_dropped_windows{cluster="c", instance="old", node="dropped-long-ago"}
+        values: 5x39 stale
+      - series: stallwatch_agent_dropped_windows{cluster="c", instance="new", node="dropped-long-ago"}
+        values: _x100 5x60
+      - series: stallwatch_agent_dropped_windows{cluster="c", instance="new", node="restarted"}
+        values: 9x99 0x60
+    alert_rule_test:
+      - eval_time: 101m
+        alertname: StallwatchSpoolDroppingData
+        exp_alerts:
+          - exp_labels: {cluster: c, node: overflowed, severity: warning}
+            exp_annotations:
+              summary: The agent on overflowed has dropped windows
+              description: 70 since it started. Check its disk and its path to the collector, or raise --spool-max-size.
+      - {eval_time: 135m, alertname: StallwatchSpoolDroppingData}
+
+  - name: one replica is enough, and none is not
+    interval: 1m
+    input_series:
+      - series: stallwatch_collector_database_up{instance="a"}
+        values: 0x60
+      - series: stallwatch_collector_database_up{instance="b"}
+        values: 1x20 stale
+    alert_rule_test:
+      - {eval_time: 25m, alertname: StallwatchCollectorDown}
+      - eval_time: 32m
+        alertname: StallwatchCollectorDown
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: No stallwatch collector is answering
+              description: None is scraped, or none can read its database. Agents spool meanwhile, and no other stallwatch alert can fire.

@@ -2,7 +2,9 @@
 
 import contextlib
 import zlib
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Self
 
 import grpc
 
@@ -11,29 +13,40 @@ from stallwatch_proto import wire
 from stallwatch_proto.units import Address
 
 
-def commit(_payload):
+def commit(_payload: bytes) -> pb.Ack:
     return pb.Ack(outcome=pb.OUTCOME_COMMITTED)
 
 
 class ScriptedCollector:
     """`answer` maps a payload to an Ack, or to None for silence."""
 
-    def __init__(self, answer=commit, token=None, answers_per_stream=None):
+    def __init__(
+        self,
+        answer: Callable[[bytes], pb.Ack | None] = commit,
+        token: str | None = None,
+        answers_per_stream: int | None = None,
+    ) -> None:
         self.answer = answer
         self.token = token
         self.answers_per_stream = answers_per_stream
-        self.payloads = []
+        self.payloads: list[bytes] = []
         self.streams = 0
-        self.address = None
+        self.address = Address("", 0)
 
     @property
-    def windows(self):
+    def windows(self) -> list[pb.Window]:
         return [pb.Window.FromString(zlib.decompress(payload)) for payload in list(self.payloads)]
 
     @contextlib.contextmanager
-    def serving(self, port=0, host="127.0.0.1", credentials=None, options=wire.SERVER_OPTIONS):
+    def serving(
+        self,
+        port: int = 0,
+        host: str = "127.0.0.1",
+        credentials: grpc.ServerCredentials | None = None,
+        options: Sequence[tuple[str, int]] = wire.SERVER_OPTIONS,
+    ) -> Iterator[Self]:
         service, method = wire.STREAM_METHOD.strip("/").split("/")
-        handler = grpc.stream_stream_rpc_method_handler(
+        handler: Any = grpc.stream_stream_rpc_method_handler(
             self._stream, pb.Envelope.FromString, pb.Ack.SerializeToString
         )
         handlers = [grpc.method_handlers_generic_handler(service, {method: handler})]
@@ -49,7 +62,9 @@ class ScriptedCollector:
         finally:
             server.stop(0).wait()
 
-    def _stream(self, envelopes, context):
+    def _stream(
+        self, envelopes: Iterator[pb.Envelope], context: grpc.ServicerContext
+    ) -> Iterator[pb.Ack]:
         self.streams += 1
         given = dict(context.invocation_metadata()).get("authorization")
         if self.token and given != f"Bearer {self.token}":

@@ -101,11 +101,12 @@ class Card:
         signals |= self._slow | self._fixed
         activity = {instance: gpm.read(calls, now) for instance, gpm in self._gpm.items()}
         signals |= activity.get(None, {})
-        if "gpu_nvlink_rx_bytes_per_second" not in signals:
+        from_gpm = self._gpm[None].signals if self._gpm else ()
+        if "gpu_nvlink_rx_bytes_per_second" not in from_gpm:
             signals |= self._nvlink.read(calls, handle, now)
         if self._unified_memory:
             signals = {name: value for name, value in signals.items() if "_pcie_" not in name}
-        elif "gpu_pcie_rx_bytes_per_second" not in signals:
+        elif "gpu_pcie_rx_bytes_per_second" not in from_gpm:
             signals |= self._pcie.read(handle)
         processes = self._processes.read(calls, layout, now)
         if processes is not None:

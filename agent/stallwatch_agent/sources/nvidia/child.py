@@ -1,7 +1,6 @@
-"""The process that loads NVML. Arguments: LIBRARY SOCKET MARKER [INDEX_TO_SKIP...]."""
+"""The process that loads NVML. Arguments: LIBRARY SOCKET TRAIL [INDEX_TO_SKIP...]."""
 
 import ctypes
-import mmap
 import os
 import select
 import sys
@@ -28,9 +27,9 @@ _XIDS = -1
 
 
 class _Cards:
-    def __init__(self, count: int, skipped: set[int], marker: mmap.mmap) -> None:
+    def __init__(self, count: int, skipped: set[int], trail: int) -> None:
         self._cards = [Card(index) for index in range(count)]
-        self._marker = marker
+        self._trail = trail
         self._xids = XidListener()
         self._watchdog: Watchdog[int, CardReport | None] = Watchdog()
         self._calls: dict[int, Callable[[], CardReport | None]] = {
@@ -45,18 +44,16 @@ class _Cards:
         )
 
     def _marked(self, index: int) -> Callable[[], CardReport]:
-        """If the library crashes, the marker tells the agent which card it was reading."""
+        """If the library crashes, the trail tells the agent which card it was reading."""
 
         def read() -> CardReport:
-            self._marker[0] = index + 1
-            try:
-                return self._cards[index].read()
-            finally:
-                self._marker[0] = 0
+            os.write(self._trail, bytes([index + 1]))
+            return self._cards[index].read()
 
         return read
 
     def _poll_xids(self) -> None:
+        os.write(self._trail, b"\0")
         self._xids.poll(
             {i: card.layout.handle for i, card in enumerate(self._cards) if card.layout}
         )
@@ -85,7 +82,7 @@ def _exit_with_agent(connection: int) -> None:
     os._exit(0)
 
 
-def main(library: str, connection: int, marker: int, *skipped: int) -> None:
+def main(library: str, connection: int, trail: int, *skipped: int) -> None:
     threading.Thread(target=_exit_with_agent, args=(connection,), daemon=True).start()
     with open(connection, "wb", closefd=False) as replies:
 
@@ -97,7 +94,7 @@ def main(library: str, connection: int, marker: int, *skipped: int) -> None:
             # The binding loads the library by its bare name, and then finds this one.
             ctypes.CDLL(library)
             nvml.nvmlInit()
-            cards = _Cards(nvml.nvmlDeviceGetCount(), set(skipped), mmap.mmap(marker, 1))
+            cards = _Cards(nvml.nvmlDeviceGetCount(), set(skipped), trail)
         except (OSError, nvml.NVMLError) as error:
             send(Report([], getattr(error, "value", nvml.NVML_ERROR_LIBRARY_NOT_FOUND), str(error)))
             return

@@ -35,6 +35,8 @@ class Gpm:
         self._buffers: list[Any] = []
         self._sampled_at: float | None = None
         wanted = _PERCENTAGES | (_MEBIBYTES_PER_SECOND if gpu_instance_id is None else {})
+        self.signals = set(wanted.values())
+        """Those that it gave when it was last asked."""
         self._request = nvml.c_nvmlGpmMetricsGet_t(
             version=nvml.NVML_GPM_METRICS_GET_VERSION, numMetrics=len(wanted)
         )
@@ -49,12 +51,18 @@ class Gpm:
             return {}
         self._sampled_at = None
         if not self._sample(calls):
+            self.signals = set()
             return {}
         self._sampled_at = now
         self._buffers.reverse()
         self._request.sample1, self._request.sample2 = self._buffers
-        if before is None or calls.get(nvml.nvmlGpmMetricsGet, self._request) is None:
+        if before is None:
             return {}
+        values = self._values() if calls.get(nvml.nvmlGpmMetricsGet, self._request) else {}
+        self.signals = set(values)
+        return values
+
+    def _values(self) -> dict[str, float]:
         field = object.__getattribute__  # The binding's own look-up is ten times as slow.
         return {
             signal: share(value / 100) if is_percentage else value * 2**20

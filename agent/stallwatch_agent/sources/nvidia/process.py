@@ -21,14 +21,14 @@ class ChildEndedError(Exception):
 class NvmlProcess:
     def __init__(self, library: str, skipped: Collection[int], inherited: Collection[int]) -> None:
         self._received = b""
-        self._marker = open(os.memfd_create("nvml-marker"), "r+b", buffering=0)  # noqa: SIM115
-        self._marker.truncate(1)
+        self._trail, their_trail = socket.socketpair()
+        self._trail.setblocking(False)
         self._connection, theirs = socket.socketpair()
-        descriptors = (theirs.fileno(), self._marker.fileno())
+        descriptors = (theirs.fileno(), their_trail.fileno())
         search_path = [*filter(None, sys.path), str(Path(stallwatch_agent.__path__[0]).parent)]
         environment = {k: v for k, v in os.environ.items() if not k.startswith("STALLWATCH_")}
         module = f"{__package__}.child"
-        with theirs:
+        with theirs, their_trail:
             self._process = subprocess.Popen(
                 # Without site, which costs memory; the agent's own search path stands in for it.
                 [
@@ -48,6 +48,7 @@ class NvmlProcess:
             )
 
     def request(self) -> None:
+        self._read_trail()
         try:
             self._connection.send(b"?", socket.MSG_NOSIGNAL)
         except OSError:
@@ -72,8 +73,15 @@ class NvmlProcess:
             self._received += chunk
 
     def card_being_read(self) -> int | None:
-        mark = os.pread(self._marker.fileno(), 1, 0)[0]
-        return mark - 1 if mark else None
+        trail = self._read_trail()
+        return trail[-1] - 1 if trail and trail[-1] else None
+
+    def _read_trail(self) -> bytes:
+        """The child adds a card's index plus one before reading it, and a zero after the last."""
+        try:
+            return self._trail.recv(4096)
+        except OSError:
+            return b""
 
     def how_it_ended(self) -> str:
         with suppress(subprocess.TimeoutExpired):
@@ -85,7 +93,7 @@ class NvmlProcess:
         """A process inside a hung driver may outlive this: see `is_gone`."""
         self._process.kill()
         self._connection.close()
-        self._marker.close()
+        self._trail.close()
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(0.2)
 

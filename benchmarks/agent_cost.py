@@ -1,0 +1,236 @@
+"""What the agent costs, beside node_exporter and nvitop-exporter measured at the same time.
+
+The GPUs are stand-ins, so the figures leave out the time that a real driver spends in each call.
+"""
+
+import argparse
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import httpx
+
+from benchmarks.agent_footprint import cpu_seconds, family, memory_mebibytes
+from stallwatch_proto import ingest_pb2 as pb
+from tests.support.nvml import StandInNvml
+from tests.support.scripted_collector import ScriptedCollector
+
+_GPUS = 8
+_NVITOP = ("nvitop-exporter==1.7.2", "nvitop==1.7.2")
+_COMPARABLE = "cpu meminfo vmstat pressure diskstats netdev netstat infiniband nfs"
+_WARM_UP_SECONDS = 3
+_STALLWATCH = ("-m", "stallwatch_cli")
+# The whole agent, allowed a shorter interval than users are.
+_HASTENED = (
+    "-c",
+    "import stallwatch_agent.settings as s, stallwatch_cli.main as m;"
+    "s.MIN_INTERVAL_SECONDS = 0; m.main()",
+)
+# Every process wakes ten times a second, so that its counters keep moving.
+_JOB = """
+import os, sys, time
+for _ in range(int(sys.argv[1]) - 1):
+    if not os.fork():
+        break
+while True:
+    time.sleep(0.1)
+"""
+
+
+@contextmanager
+def _running(*command: object, env: Mapping[str, str] | None = None) -> Iterator[int]:
+    process = subprocess.Popen(
+        [str(part) for part in command],
+        env={**os.environ, **(env or {})},
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+    try:
+        yield process.pid
+        if process.poll() is not None:
+            raise SystemExit(f"{command[0]} ended early, with status {process.returncode}")
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def _wait_until(condition: Callable[[], object]) -> None:
+    give_up_at = time.monotonic() + 120
+    while not condition():
+        if time.monotonic() > give_up_at:
+            raise SystemExit("a program under test did not start")
+        time.sleep(0.1)
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+@contextmanager
+def _agent(
+    library: Path, *flags: str, program: Sequence[str] = _STALLWATCH
+) -> Iterator[tuple[int, ScriptedCollector]]:
+    with tempfile.TemporaryDirectory() as folder, ScriptedCollector().serving() as collector:
+        options = (
+            "--collector",
+            collector.address,
+            "--data-dir",
+            folder,
+            "--nvml-library",
+            library,
+        )
+        with _running(sys.executable, *program, "agent", *options, *flags) as pid:
+            _wait_until(lambda: collector.payloads)
+            yield pid, collector
+
+
+@contextmanager
+def _busy_gpus(processes: int, *, gpm: bool = True) -> Iterator[StandInNvml]:
+    """One job on each GPU: a process that holds it, and that one's workers."""
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as jobs:
+        nvml = StandInNvml.create(folder, _GPUS, gpm=gpm, utilization=0.9, sm_activity=0.7)
+        pids = []
+        for index, gpu in enumerate(nvml.gpus):
+            size = (processes + index) // _GPUS
+            pids.append(jobs.enter_context(_running(sys.executable, "-S", "-c", _JOB, size)))
+            gpu.set_processes(pids[-1:])
+        _wait_until(lambda: sum(len(list(family(pid))) for pid in pids) == processes)
+        yield nvml
+
+
+def _milliseconds_per_second(
+    pids: Sequence[int], seconds: int, each_second: Callable[[], object] = lambda: None
+) -> list[float]:
+    def pass_seconds(count: int) -> None:
+        for _ in range(count):
+            time.sleep(1 - (time.time() - 0.5) % 1)  # Midway between two of the agent's samples.
+            each_second()
+
+    pass_seconds(_WARM_UP_SECONDS)
+    before = [cpu_seconds(pid) for pid in pids]
+    pass_seconds(seconds)
+    return [(cpu_seconds(p) - b) * 1000 / seconds for p, b in zip(pids, before, strict=True)]
+
+
+def _check_work_was_done(collector: ScriptedCollector) -> None:
+    window = collector.windows[-1]
+    read = [device for device in window.devices if device.columns.floats and device.allocations]
+    if len(read) != _GPUS or sum(bool(w.columns.floats) for w in window.workloads) != _GPUS:
+        raise SystemExit(f"the agent did not read every GPU and workload: {window.health}")
+
+
+def _report(measure: str, figure: str, target: str, met: bool) -> bool:
+    print(f"{measure}: {figure}. Target {target}: {'met' if met else 'MISSED'}", flush=True)
+    return met
+
+
+def _compare(measure: str, ours: float, theirs: float, peer: str, most: float) -> bool:
+    figure = f"{ours:.2f} ms/s against {theirs:.2f} ms for {peer}, {ours / theirs:.2f} ×"
+    return _report(measure, figure, f"{most} ×", ours / theirs <= most)
+
+
+def host_only(arguments: argparse.Namespace) -> list[bool]:
+    program = shutil.which("prometheus-node-exporter") or shutil.which("node_exporter")
+    if not program:
+        raise SystemExit("node_exporter is missing: install Debian's prometheus-node-exporter")
+    address = f"127.0.0.1:{_free_port()}"
+    flags = ["--collector.disable-defaults", "--web.disable-exporter-metrics"]
+    flags += [f"--collector.{name}" for name in _COMPARABLE.split()]
+    with (
+        _running(program, f"--web.listen-address={address}", *flags) as peer,
+        _agent(Path("/nonexistent")) as (agent, _),
+        httpx.Client(base_url=f"http://{address}", trust_env=False) as scraper,
+    ):
+        ours, theirs = _milliseconds_per_second(
+            (agent, peer), arguments.seconds, lambda: scraper.get("/metrics").raise_for_status()
+        )
+        print(f"Agent memory, host only: {memory_mebibytes(agent):.1f} MiB")
+    return [_compare("Agent CPU, host only", ours, theirs, "a node_exporter scrape", 0.5)]
+
+
+def eight_gpus(arguments: argparse.Namespace) -> list[bool]:
+    program, port = _nvitop_exporter(arguments.peer_venv), _free_port()
+    with (
+        _busy_gpus(5 * _GPUS, gpm=not arguments.without_gpm) as nvml,
+        _running(program, "--hostname", "peer", "--port", port, env=nvml.env) as peer,
+        _agent(nvml.library) as (agent, collector),
+    ):
+        ours, theirs = _milliseconds_per_second((agent, peer), arguments.seconds)
+        _check_work_was_done(collector)
+        exported = httpx.get(f"http://127.0.0.1:{port}/metrics", trust_env=False).text
+        if not all(gpu.uuid in exported for gpu in nvml.gpus):
+            raise SystemExit("nvitop-exporter did not read every GPU")
+        memory = memory_mebibytes(agent)
+    return [
+        _compare("Agent CPU, 8 GPUs and 40 processes", ours, theirs, "nvitop-exporter", 0.25),
+        _report("Agent memory, 8 GPUs", f"{memory:.1f} MiB", "70 MiB", memory <= 70),
+    ]
+
+
+def many_processes(arguments: argparse.Namespace) -> list[bool]:
+    with (
+        _busy_gpus(500, gpm=not arguments.without_gpm) as nvml,
+        _agent(nvml.library) as (agent, collector),
+    ):
+        (cost,) = _milliseconds_per_second((agent,), arguments.seconds)
+        _check_work_was_done(collector)
+    figure = f"{cost:.2f} ms/s, {cost / 10:.2f}% of a core"
+    return [_report("Agent CPU, 8 GPUs and 500 processes", figure, "1%", cost < 10)]
+
+
+def long_run(arguments: argparse.Namespace) -> list[bool]:
+    pace = ("--interval", "1ms", "--window", "20ms")
+    with (
+        _busy_gpus(5 * _GPUS, gpm=not arguments.without_gpm) as nvml,
+        _agent(nvml.library, *pace, program=_HASTENED) as (agent, collector),
+    ):
+        samples, sizes = 0, []
+        for tenth in range(1, 11):
+            while samples < arguments.samples * tenth / 10:
+                _wait_until(lambda: len(collector.payloads) > 1)
+                window = pb.Window.FromString(zlib.decompress(collector.payloads.pop(0)))
+                samples += len(window.sample_offsets_ms)
+            sizes.append(memory_mebibytes(agent))
+        _check_work_was_done(collector)
+    growth = sizes[-1] - sizes[0]
+    figure = f"{sizes[0]:.1f} MiB after a tenth, {sizes[-1]:.1f} MiB at the end"
+    return [_report(f"Agent memory over {samples:,} samples", figure, "flat (1 MiB)", growth <= 1)]
+
+
+def _nvitop_exporter(venv: Path) -> Path:
+    program = venv / "bin/nvitop-exporter"
+    if not program.exists():
+        subprocess.run([sys.executable, "-m", "venv", venv], check=True)
+        subprocess.run([venv / "bin/pip", "install", "--quiet", *_NVITOP], check=True)
+    return program
+
+
+_PARTS = {"host": host_only, "gpus": eight_gpus, "processes": many_processes, "long": long_run}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="benchmarks.agent_cost", description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=list(_PARTS), default=list(_PARTS))
+    parser.add_argument("--seconds", type=int, default=60, help="length of each CPU measurement")
+    parser.add_argument("--samples", type=int, default=100_000, help="length of the long run")
+    parser.add_argument("--without-gpm", action="store_true", help="GPUs older than Hopper")
+    parser.add_argument("--peer-venv", type=Path, default=Path("build/nvitop-exporter"))
+    arguments = parser.parse_args(argv)
+    results = [met for part in arguments.only for met in _PARTS[part](arguments)]
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -18,7 +18,7 @@ from stallwatch_collector.store.demand import read_demand
 from stallwatch_collector.store.usage import read_host_usage, read_usage
 from stallwatch_collector.usage import DemandSeries, Dimension, Selection, Usage
 from stallwatch_collector.vocabulary import ORIGIN_RANK, Origin
-from stallwatch_proto.units import HOUR_MS, format_time
+from stallwatch_proto.units import DAY_MS, HOUR_MS, format_time
 
 MAX_FIXES = 20
 
@@ -48,15 +48,21 @@ class Question:
         return rent_vs_buy(self.demand, self.pricing, speed_ratios, cluster, owner)
 
     def bottlenecks(self, by: Grouping, limit: int) -> Bottlenecks:
+        if by != "node":
+            return self._bottlenecks(self.ledger, by, limit)
+        question, by_node = self, read_usage(self.database, self.selection, NODE_DIMENSIONS)
+        if by_node.since_ms > self.usage.since_ms:
+            # Totals by node expire sooner than the rest, which then resolve only whole days.
+            since_ms = by_node.since_ms + -by_node.since_ms % DAY_MS
+            question = replace(self, selection=replace(self.selection, since_ms=since_ms))
+            by_node = read_usage(self.database, question.selection, NODE_DIMENSIONS)
+        answer = question._bottlenecks(Ledger(by_node.rows, self.pricing), by, limit)
+        if question is not self:
+            answer.notes.insert(0, "Older time is no longer kept by node; other groupings have it.")
+        return answer
+
+    def _bottlenecks(self, listed: Ledger, by: Grouping, limit: int) -> Bottlenecks:
         usage, ledger, selection = self.usage, self.ledger, self.selection
-        listed = ledger
-        if by == "node":
-            by_node = read_usage(self.database, selection, NODE_DIMENSIONS)
-            listed = Ledger(by_node.rows, self.pricing)
-            if by_node.since_ms > usage.since_ms:  # Totals by node expire sooner than the rest.
-                recent = replace(selection, since_ms=by_node.since_ms)
-                usage = read_usage(self.database, recent, DIMENSIONS)
-                ledger = Ledger(usage.rows, self.pricing)
         items, other_items, others = listed.items(by, limit)
 
         of_gpus = any(

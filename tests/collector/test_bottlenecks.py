@@ -8,12 +8,15 @@ from stallwatch_collector.api.context import Context
 from stallwatch_collector.attribution import advice
 from stallwatch_collector.export import cost
 from stallwatch_collector.report.spreadsheet import bottlenecks_csv
+from stallwatch_collector.settings import Retention
+from stallwatch_collector.store.expiry import expire
 from stallwatch_collector.usage import Selection
 from tests.support.databases import ingest
 from tests.support.prices import prices, rental, server
 from tests.support.windows import START_MS, gpu, window, workload
 
 HOUR_MS = 3_600_000
+DAY_MS = 24 * HOUR_MS
 THROTTLED = {"workload_cpu_throttled": 0.95, "workload_cpu_limit_cores": 2, "workload_cpu_cores": 2}
 
 
@@ -129,3 +132,13 @@ def test_gauges_name_only_the_costliest_workloads_and_still_add_up(database, tmp
         assert (len(samples), sum(sample.value for sample in samples)) == (series, 80)
     yearly = {s.labels["plan"]: s.value for s in gauges["stallwatch_plan_yearly_cost"]}
     assert yearly == dict.fromkeys(("best", "status_quo", "rent_all"), 80 * 2 * 8760)
+
+
+def test_totals_by_node_cover_only_the_time_still_kept_by_node(database):
+    card = gpu(workload(), gpu_utilization=0.5)
+    for at in (0, 200 * 24):
+        ingest(database, hour(card, at=at))
+    expire(database, Retention(DAY_MS, DAY_MS, 90 * DAY_MS, None), START_MS + 201 * DAY_MS)
+    by_node = report(database, "node")
+    assert (by_node.totals.cost, by_node.items[0].cost, report(database).totals.cost) == (1, 1, 2)
+    assert "no longer kept by node" in by_node.notes[0]

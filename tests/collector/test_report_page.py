@@ -34,7 +34,7 @@ def test_an_empty_database_says_how_to_begin(database):
 def test_a_machine_with_no_gpu_shows_its_host_window_by_window(database):
     busy = {"host_cpu_utilization": 0.99, "host_cpu_cores": 2, "host_cpu_pressure": 0.6}
     ingest(database, *(window(host=busy, start_ms=START_MS + 10_000 * n) for n in range(3)))
-    page = Page(database)
+    page = Page(database, since_ms=0)
     assert "What limited the hosts" in page.text
     assert "In steps of 10 s" in page.text
     assert page.charts == ["Hosts in each category over time", "Each node's verdicts over time"]

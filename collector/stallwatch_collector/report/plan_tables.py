@@ -75,11 +75,12 @@ def findings(model: ModelAnswer, currency: str) -> list[str]:
     for reason in dict.fromkeys(model.null_reasons.values()):
         lines.append(f"No payback: {reason}.")
     if test := model.backtest:
-        more = money(max(0, test.yearly_cost - test.hindsight_yearly_cost), currency)
+        extra = test.yearly_cost - test.hindsight_yearly_cost
+        more = f"{money(extra, currency)} more than" if extra >= 0.01 else "as little as"
         lines.append(
             f"Backtest: the first half of the history chose {count(test.servers, 'server')} and "
             f"{count(test.reserved_gpus, 'reserved GPU')}. On the second half, that cost "
-            f"{money(test.yearly_cost, currency)} a year, {more} more than hindsight's choice."
+            f"{money(test.yearly_cost, currency)} a year, {more} hindsight's choice."
         )
     for other in model.alternatives:
         saving = other.yearly_saving_over_best

@@ -38,34 +38,46 @@ class Timeline:
 def read_timelines(
     database: Database, selection: Selection, since_ms: int, until_ms: int, *, of_hosts: bool
 ) -> tuple[Timeline, Timeline]:
-    """The fleet's and the nodes'. The period is the one that holds the selection's data."""
-    length = until_ms - since_ms
-    if length <= _SHORT_PERIOD_MS:
+    """The fleet's and the nodes', in the finest steps that the store has and a chart can hold."""
+    read = read_host_usage if of_hosts else read_usage
+    fleet, step = read(database, selection, (Dimension.DAY, Dimension.CATEGORY)).rows, DAY_MS
+    if not fleet:
+        return _fleet([], step), _nodes([], step)
+
+    def extent() -> tuple[int, int]:
+        times = [row.time_ms for row in fleet]
+        return max(since_ms, min(times)), min(until_ms, max(times) + step)
+
+    start, end = extent()
+    if end - start <= _MAX_STEPS * HOUR_MS:
+        hourly = read(database, selection, (Dimension.HOUR, Dimension.CATEGORY)).rows
+        if _holds_all(hourly, fleet):
+            fleet, step = hourly, HOUR_MS
+            start, end = extent()
+    if end - start <= _SHORT_PERIOD_MS:
         windows = read_windows(database, selection, limit=_MAX_WINDOWS)
-        if 0 < len(windows) < _MAX_WINDOWS:
+        rows = [row for each in windows for row in _rows(each, selection, of_hosts=of_hosts)]
+        if len(windows) < _MAX_WINDOWS and _holds_all(rows, fleet):
+            length = windows[-1].start_ms - windows[0].start_ms
             step = _step(length, max(window.duration_ms for window in windows))
-            rows = [row for each in windows for row in _rows(each, selection, of_hosts=of_hosts)]
             return _fleet(rows, step), _nodes(rows, step)
 
-    read = read_host_usage if of_hosts else read_usage
-    unit, unit_ms = (Dimension.HOUR, HOUR_MS) if length <= 7 * DAY_MS else (Dimension.DAY, DAY_MS)
-    fleet = read(database, selection, (unit, Dimension.CATEGORY)).rows
-    if not fleet:
-        return _fleet([], HOUR_MS), _nodes([], HOUR_MS)
-
     def latest(hours: int, *dimensions: Dimension) -> list[UsageRow]:
-        end = min(until_ms, max(row.time_ms for row in fleet) + unit_ms)
-        start = max(since_ms, (end // HOUR_MS - hours) * HOUR_MS)
-        recent = replace(selection, since_ms=start, until_ms=end)
+        first = max(start, (end // HOUR_MS - hours) * HOUR_MS)
+        recent = replace(selection, since_ms=first, until_ms=end)
         return read(database, recent, (Dimension.CLUSTER, Dimension.NODE, *dimensions)).rows
 
     hours = min(_MAX_STEPS, max(3, _MAX_NODE_HOURS // max(1, len(latest(24)))))
     by_node = latest(hours, Dimension.HOUR, Dimension.CATEGORY)
-    period = (since_ms, until_ms)
     return (
-        replace(_fleet(fleet, _step(length, unit_ms)), period=period),
-        replace(_nodes(by_node, HOUR_MS), period=period),
+        replace(_fleet(fleet, _step(end - start, step)), period=(start, end)),
+        replace(_nodes(by_node, HOUR_MS), period=(start, end)),
     )
+
+
+def _holds_all(finer: list[UsageRow], coarser: list[UsageRow]) -> bool:
+    """Finer tiers expire sooner. A window at the period's edge may be missing all the same."""
+    return sum(row.observed_ms for row in finer) > 0.9 * sum(row.observed_ms for row in coarser)
 
 
 def _step(length_ms: int, unit_ms: int) -> int:

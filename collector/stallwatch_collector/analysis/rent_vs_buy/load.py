@@ -61,15 +61,11 @@ class Load:
         following = np.searchsorted(starts, paid_until, side="right")
         paid = np.maximum(paid_until, ends[following - 1]) - starts
 
-        # Walk all levels at once, from each fresh start to the next.
-        fresh = np.zeros(len(starts), dtype=bool)
-        at = np.flatnonzero(np.diff(level, prepend=-1))
-        stop = np.append(at[1:], len(starts))
-        while len(at):
-            fresh[at] = True
-            at = following[at]
-            going = at < stop
-            at, stop = at[going], stop[going]
+        fresh, at, successors = np.zeros(len(starts), dtype=bool), 0, following.data
+        marks, total = fresh.data, len(starts)
+        while at < total:  # A level's last stretch is followed by the next level's first.
+            marks[at] = True
+            at = successors[at]
         unused = np.bincount(level, weights=paid * fresh - (ends - starts)) / count
         known = np.append(levels, self.peak), np.append(unused, 0)
         return np.asarray(np.interp(np.arange(self.peak + 1), *known))

@@ -7,13 +7,16 @@ from stallwatch_collector.analysis.rent_vs_buy.answer import RentVsBuy
 from stallwatch_collector.report import loss_tables, plan_tables
 
 _FIXES_SHOWN = 8
+_WIDE_COLUMNS = 110
 
 
 def print_bottlenecks(answer: Bottlenecks) -> None:
     console = new_console()
     if answer.items:
         say(console, [loss_tables.headline(answer)], "bold")
-        draw(console, loss_tables.items_table(answer))
+        items = loss_tables.items_table(answer)
+        crowded = console.width < _WIDE_COLUMNS and answer.by != "category"
+        draw(console, items.without("Busy", "Cost") if crowded else items)
         draw(console, loss_tables.fixes_table(answer, _FIXES_SHOWN))
     else:
         draw(console, loss_tables.hosts_table(answer))

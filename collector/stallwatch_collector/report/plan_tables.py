@@ -16,8 +16,8 @@ _PARTS = {
 }
 _READINGS = {
     "held": "Held: as used today",
-    "active": "Active: idle holds released",
-    "busy": "Busy: every stall removed",
+    "active": "Active: idle released",
+    "busy": "Busy: stalls removed",
 }
 _OUTCOME_COLUMNS = ["Best", "Servers", "Reserved", "Yearly cost"]
 
@@ -95,22 +95,29 @@ def findings(model: ModelAnswer, currency: str) -> list[str]:
 
 
 def readings_table(model: ModelAnswer, currency: str) -> Table:
-    rows = []
-    for name, reading in model.readings:
-        cells = [MISSING, "not measured", *[MISSING] * 4]
-        if reading:
-            worth = MISSING if name == "held" else money(reading.worth, currency)
-            cells = [quantity(reading.mean_demand), *_outcome(reading, currency), worth]
-        rows.append([_READINGS[name], *cells])
+    rows = [
+        [
+            _READINGS[name],
+            quantity(reading.mean_demand),
+            *_outcome(reading, currency),
+            MISSING if name == "held" else money(reading.worth, currency),
+        ]
+        for name, reading in model.readings
+        if reading
+    ]
+    missing = " and ".join(name for name, reading in model.readings if not reading)
+    caption = f"This data cannot tell the {missing} demand; agents can." if missing else ""
     columns = ["Demand", "Mean GPUs", *_OUTCOME_COLUMNS, "Worth"]
-    return Table("If the bottlenecks were fixed first", columns, rows, frozenset({0, 2}))
+    return Table(
+        "If the bottlenecks were fixed first", columns, rows, frozenset({0, 2}), [], caption
+    )
 
 
 def sensitivity_table(model: ModelAnswer, currency: str) -> Table:
     factors: dict[Factor, tuple[str, Callable[[float], str]]] = {
         "rental_price": ("Rental price", lambda value: money(value, currency)),
         "minimum_hours": ("Minimum rental", lambda value: f"{round(value, 1):g} h"),
-        "demand_growth": ("Demand", lambda value: f"{value:+.0%}"),
+        "demand_growth": ("Demand", lambda value: f"{round(value * 100, 1):+g}%"),
         "life_years": ("Server life", lambda value: f"{round(value, 1):g} y"),
     }
     rows = []

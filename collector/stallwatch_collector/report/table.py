@@ -1,6 +1,6 @@
 """A table of finished text, which the terminal and the page each draw in their own way."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 
 class CategoryName(str):
@@ -16,6 +16,15 @@ class Table:
     """The others hold figures, and are aligned to the right."""
     strong_rows: list[int] = field(default_factory=list)
     caption: str = ""
+
+    def without(self, *names: str) -> "Table":
+        kept = [index for index, name in enumerate(self.columns) if name not in names]
+        return replace(
+            self,
+            columns=[self.columns[index] for index in kept],
+            rows=[[row[index] for index in kept] for row in self.rows],
+            text_columns=frozenset(at for at, was in enumerate(kept) if was in self.text_columns),
+        )
 
 
 def moment(time: str) -> str:

@@ -58,9 +58,14 @@ class Tracker:
         if (gpus or self._root_pid) and self._take_turn():
             self._requests.put(request)
 
+    def prime(self, gpus: Sequence[Gpu], monotonic_seconds: float) -> None:
+        """Takes the readings that rates start from, so that the very first sample has them."""
+        self.sample(gpus, monotonic_seconds)
+        self._settle()
+        self._window.clear()
+
     def fill(self, window: Window) -> None:
-        if self._take_turn():
-            self._reading.release()
+        self._settle()
         requests, self._window = self._window, []
         self._longest_gap = min(max(len(requests), 1), LONGEST_GAP_SAMPLES)
         observations = [request.observation for request in requests]
@@ -74,6 +79,10 @@ class Tracker:
 
     def close(self) -> None:
         self._requests.put(None)
+
+    def _settle(self) -> None:
+        if self._take_turn():
+            self._reading.release()
 
     def _take_turn(self) -> bool:
         wait_seconds = 0 if self._is_overdue else self._patience_seconds

@@ -1,0 +1,153 @@
+"""`stallwatch run`: `time` for GPU jobs."""
+
+import contextlib
+import errno
+import os
+import re
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from stallwatch_cli.agent_options import sampling_settings, source_options
+from stallwatch_cli.options import _Parsed as Parsed
+from stallwatch_cli.running.command import NOT_EXECUTABLE, NOT_FOUND, Command, end_like
+from stallwatch_cli.running.output_tap import OutputTap
+from stallwatch_collector.analysis.amounts import parse_count, parse_price
+from stallwatch_proto.errors import StallwatchError
+
+if TYPE_CHECKING:
+    from stallwatch_collector.analysis.runs.record import Run
+
+
+def _pattern(text: str) -> re.Pattern[str]:
+    try:
+        pattern = re.compile(text)
+    except (re.error, OverflowError) as error:
+        raise StallwatchError(f"{text!r} is not a regular expression: {error}") from None
+    if pattern.groups != 1:
+        raise StallwatchError(r"it needs one group around the number, as in 'tokens: ([\d,]+)'")
+    return pattern
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.option("--label", help="Names the run. Runs with one label are repeats of each other.")
+@click.option(
+    "--output",
+    type=click.Path(dir_okay=False, writable=True, readable=False, path_type=Path),
+    help="Save the run as JSON, for `compare`.",
+)
+@click.option("--price-per-hour", type=Parsed("price", parse_price), help="Of the whole machine.")
+@click.option("--units", type=Parsed("count", parse_count), help="The work that the command does.")
+@click.option(
+    "--units-pattern",
+    type=Parsed("regex", _pattern),
+    help="Read the work done from the command's output: the group in the last match.",
+)
+@click.option("--unit", default="units", help="What the work is counted in, such as tokens.")
+@click.option(
+    "--latency-file",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Request latencies, read when the command has ended: a list, a table or JSON.",
+)
+@click.option("--latency-column", metavar="NAME", help="Their column or key, if it is not plain.")
+@click.option(
+    "--latency-unit",
+    type=click.Choice(["s", "ms", "us", "ns"]),
+    help="Their unit, if the file does not name it.",
+)
+@source_options
+@click.argument(
+    "arguments", metavar="[--] COMMAND...", nargs=-1, required=True, type=click.UNPROCESSED
+)
+def command(arguments: tuple[str, ...], output: Path | None, **options: Any) -> None:
+    """Run COMMAND, then print to stderr where its time went.
+
+    Its input, output, signals and exit status pass through. No server or root is needed.
+    """
+    if options["units"] and options["units_pattern"]:
+        raise click.UsageError("give --units or --units-pattern, not both")
+    if output and not output.exists() and not os.access(f"{output.parent}/.", os.W_OK):
+        raise StallwatchError(f"--output: {output.parent} is not a folder that can be written to")
+    sampling = sampling_settings(options)
+    tap = OutputTap(options["units_pattern"]) if options["units_pattern"] else None
+    child = Command(arguments, tap.redirections if tap else {})
+
+    # Only now, so that the command inherits neither this setting nor NumPy's threads.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    from stallwatch_cli.running.run_files import printable
+    from stallwatch_cli.running.watching import CannotExecuteError, watch
+
+    if tap:
+        tap.start()
+    try:
+        run, ending = watch(child, sampling)
+    except CannotExecuteError as error:
+        is_missing = error.cause.errno == errno.ENOENT
+        reason = "command not found" if is_missing else error.cause.strerror
+        click.echo(f"Error: cannot run {arguments[0]!r}: {reason}", err=True)
+        sys.exit(NOT_FOUND if is_missing else NOT_EXECUTABLE)
+    finally:
+        if tap:
+            tap.finish()
+    run.program = printable(os.path.basename(arguments[0]))
+    run.label = printable(options["label"] or "").strip() or None
+    run.price_per_hour, run.currency = options["price_per_hour"] or (None, run.currency)
+    _add_work(run, options["units"], tap, printable(options["unit"]).strip() or "units")
+    if options["latency_file"]:
+        _add_latencies(run, *(options[f"latency_{name}"] for name in ("file", "column", "unit")))
+    run.notes = [printable(note) for note in run.notes]
+    _report(run.with_rates(), output)
+    end_like(ending)
+
+
+# Once the command has run, a fault of ours is a note: the run and its exit status must survive it.
+
+
+def _add_work(run: "Run", units: float | None, tap: OutputTap | None, unit: str) -> None:
+    from stallwatch_collector.analysis.runs.record import Work
+
+    if tap and tap.last_match is None:
+        run.notes.append("--units-pattern matched nothing in the output, so no work is counted.")
+    elif tap:
+        try:
+            units = parse_count(tap.last_match or "")
+        except StallwatchError as error:
+            run.notes.append(f"--units-pattern: {error}.")
+    if units:
+        run.work = Work(units=units, unit=unit, counted_from_output=tap is not None)
+
+
+def _add_latencies(run: "Run", path: Path, column: str | None, unit: str | None) -> None:
+    from stallwatch_cli.running.latencies import read_latencies
+    from stallwatch_proto.units import parse_time_ms
+
+    try:
+        run.latency, notes = read_latencies(path, column, unit)
+        if path.stat().st_mtime < parse_time_ms(run.start, 0) / 1000 - 1:
+            notes.append(f"{path} was last written before this run began.")
+    except (StallwatchError, OSError) as error:
+        notes = [f"No latencies: {error}"]
+    run.notes += notes
+
+
+def _report(run: "Run", output: Path | None) -> None:
+    from stallwatch_cli.printing import new_console
+    from stallwatch_cli.running.run_files import save_run
+    from stallwatch_cli.running.run_view import print_run
+
+    unsaved = ""
+    try:
+        if output:
+            save_run(run, output)
+    except OSError as error:
+        unsaved = f"Error: cannot save {output}: {error.strerror}. The run follows.\n"
+        unsaved += run.model_dump_json() + "\n"
+    # Rich ends the process when its reader has gone, so it draws into a string.
+    console = new_console(stderr=True)
+    with console.capture() as drawn:
+        print_run(console, run)
+    if sys.stderr:
+        with contextlib.suppress(OSError), open(sys.stderr.fileno(), "wb", closefd=False) as stderr:
+            stderr.write((drawn.get() + unsaved).encode(sys.stderr.encoding, "replace"))

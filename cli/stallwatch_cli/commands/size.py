@@ -1,0 +1,75 @@
+"""`stallwatch size`: how much host and GPU memory a workload needs."""
+
+from typing import get_args
+
+import click
+
+from stallwatch_cli.client import Connect, client_options
+from stallwatch_cli.options import TIME
+from stallwatch_cli.options import _Parsed as Parsed
+from stallwatch_cli.size_view import print_size
+from stallwatch_collector.analysis.amounts import parse_count, parse_growth
+from stallwatch_collector.analysis.sizing.answer import Size
+from stallwatch_collector.analysis.sizing.estimate import Precision, Use, estimate_size
+
+
+@click.command()
+@click.option("--workload", help="Only this workload.")
+@click.option("--owner", help="Only this namespace, account or user.")
+@click.option("--cluster", help="Only this cluster.")
+@click.option("--node", help="Only this node.")
+@click.option("--gpu-model", help="Only this GPU model.")
+@click.option("--since", type=TIME, show_default="7d", help="Start of the history to read.")
+@click.option("--until", type=TIME, help="Its end.")
+@click.option(
+    "--growth",
+    type=Parsed("growth", parse_growth),
+    default="0%",
+    help="GPU memory to add for the future: 20% or 1.5x.",
+)
+@click.option("--limit", type=click.IntRange(1, 1000), default=20, help="Most workloads to list.")
+@click.option(
+    "--parameters",
+    type=Parsed("count", parse_count),
+    help="Estimate GPU memory for a model of this size, such as 7B, instead of reading history.",
+)
+@click.option(
+    "--precision",
+    type=click.Choice(get_args(Precision), case_sensitive=False),
+    show_default="bf16",
+    help="Of that model's weights.",
+)
+@click.option(
+    "--use",
+    type=click.Choice(get_args(Use), case_sensitive=False),
+    show_default="inference",
+    help="What is done with that model.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print what the API returns.")
+@client_options
+def command(
+    connect: Connect,
+    growth: float,
+    limit: int,
+    parameters: float | None,
+    precision: Precision | None,
+    use: Use | None,
+    as_json: bool,
+    **filters: str | None,
+) -> None:
+    """Work out the host that keeps a GPU fully fed, and the GPU memory needed."""
+    if parameters:
+        if chosen := next((name for name, value in filters.items() if value), None):
+            flag = f"--{chosen.replace('_', '-')}"
+            raise click.UsageError(f"--parameters reads no history, so it cannot go with {flag}")
+        answer = estimate_size(parameters, precision or "bf16", use or "inference", growth)
+    elif precision or use:
+        raise click.UsageError("--precision and --use go with --parameters")
+    else:
+        with connect() as client:
+            query = {**filters, "growth": f"{growth * 100:.6f}%", "limit": limit}
+            answer = Size.model_validate(client.get("/api/v1/size", query))
+    if as_json:
+        click.echo(answer.model_dump_json(indent=2))
+    else:
+        print_size(answer)

@@ -1,0 +1,1 @@
+"""One command's run: its account, its saved form, and comparisons of several."""

@@ -1,0 +1,211 @@
+"""Adds up one command's judged windows as they come, in a fixed amount of memory."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from stallwatch_collector.analysis.runs.record import CategoryTime, Gain, Run, UsedGpu
+from stallwatch_collector.analysis.runs.timeline import Timeline
+from stallwatch_collector.attribution.judge import RULES_VERSION, judge, judge_workload
+from stallwatch_collector.attribution.thresholds import Thresholds
+from stallwatch_collector.summary import DeviceSummary, WindowSummary, WorkloadSummary
+from stallwatch_collector.verdict import Verdict
+from stallwatch_collector.vocabulary import Category, Confidence
+from stallwatch_proto.units import format_duration
+
+_SHORTEST_JUDGED_SECONDS = 0.3
+_LARGEST_SPEEDUP = 20
+_GPU_IS_THE_LIMIT = (Category.GPU_COMPUTE, Category.GPU_MEMORY_BANDWIDTH, Category.GPU_THROTTLED)
+_SURENESS = {Confidence.LOW: 0, Confidence.MEDIUM: 1, Confidence.HIGH: 2}
+_TOO_SHORT = Verdict(Category.UNKNOWN, Confidence.LOW, ("it ended too soon to be judged",), "")
+_UNREAD = Verdict(Category.UNKNOWN, Confidence.LOW, ("its processes could not be read",), "")
+
+_Parts = list[tuple[Verdict, float]]
+"""Verdicts, each with its share of a window."""
+
+
+@dataclass(slots=True)
+class _Cause:
+    """The time under one category and one piece of advice."""
+
+    example: Verdict
+    example_rank: tuple[int, float] = (-1, 0.0)
+    seconds: float = 0.0
+    by_confidence: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+    gpu_waited_seconds: float = 0.0
+    command_waited_seconds: float = 0.0
+
+
+@dataclass(slots=True)
+class _Card:
+    model: str
+    share: float = 0.0
+    peak_memory_bytes: float | None = None
+    joules: float | None = None
+
+
+class RunAccount:
+    def __init__(self, root_pid: int, thresholds: Thresholds) -> None:
+        self._instance = str(root_pid)
+        self._thresholds = thresholds
+        self._causes: dict[tuple[Category, str], _Cause] = {}
+        self._cards: dict[str | int, _Card] = {}
+        self._timeline = Timeline()
+        self._last: tuple[_Parts, float] | None = None
+        self._busy_seconds = self._measured_seconds = self._cpu_seconds = 0.0
+        self._peak_host_memory_bytes: float | None = None
+        self._shares_a_gpu = False
+        self._unattributed = ""
+
+    def add(self, summary: WindowSummary, start_seconds: float, end_seconds: float) -> None:
+        """The times are since the command started, and end with it."""
+        seconds = end_seconds - start_seconds
+        if seconds <= 0:
+            return
+        own = next((w for w in summary.workloads if self._is_own(w)), None)
+        for device in summary.devices:
+            self._meter(device, own, seconds)
+        peak = own.readings.peak("workload_memory_bytes") if own else None
+        self._peak_host_memory_bytes = _larger(self._peak_host_memory_bytes, peak)
+        means = own.readings.means if own else {}
+        self._cpu_seconds += means.get("workload_cpu_cores", 0) * seconds
+        # A sliver at either end is too short to judge, and goes with the window beside it.
+        if seconds >= _SHORTEST_JUDGED_SECONDS:
+            if self._last is None:
+                start_seconds = 0.0
+            ran = means.get("workload_busiest_thread_utilization", 0)
+            self._last = self._verdicts(summary, own), ran
+        parts, ran = self._last or ([], 0.0)
+        for verdict, share in parts:
+            self._timeline.add(start_seconds, end_seconds, verdict.category, share, verdict.busy)
+            self._count(verdict, (end_seconds - start_seconds) * share, ran)
+
+    def run(self, seconds: float) -> Run:
+        gpus = [card for card in self._cards.values() if card.share]
+        categories = self._categories(seconds, on_gpu=bool(gpus))
+        causes = [
+            cause
+            for (category, _), cause in self._causes.items()
+            if category == categories[0].category
+        ]
+        cause = max(causes, key=lambda each: each.seconds, default=_Cause(_TOO_SHORT))
+        sureness = cause.by_confidence or {Confidence.LOW: 1.0}
+        metered = [card.joules * card.share for card in gpus if card.joules is not None]
+        peaks = [card.peak_memory_bytes for card in gpus if card.peak_memory_bytes is not None]
+        is_measured = gpus and self._measured_seconds
+        return Run(
+            rules_version=RULES_VERSION,
+            seconds=seconds,
+            category=cause.example.category,
+            confidence=max(sureness, key=sureness.__getitem__),
+            evidence=list(cause.example.evidence),
+            advice=cause.example.advice,
+            gain=_gain(categories[0], seconds, on_gpu=bool(gpus)) if causes else None,
+            categories=categories,
+            timeline=self._timeline.steps(seconds),
+            gpus=[
+                UsedGpu(
+                    model=c.model, share=round(c.share, 4), peak_memory_bytes=c.peak_memory_bytes
+                )
+                for c in gpus
+            ],
+            gpu_busy=min(self._busy_seconds / self._measured_seconds, 1) if is_measured else None,
+            cpu_seconds=self._cpu_seconds,
+            peak_gpu_memory_bytes=max(peaks, default=None),
+            peak_host_memory_bytes=self._peak_host_memory_bytes,
+            energy_joules=sum(metered) if metered and len(metered) == len(gpus) else None,
+            notes=self._notes(seconds, on_gpu=bool(gpus)),
+        )
+
+    def _is_own(self, workload: WorkloadSummary) -> bool:
+        return (workload.identity.kind, workload.identity.instance) == ("process", self._instance)
+
+    def _meter(self, device: DeviceSummary, own: WorkloadSummary | None, seconds: float) -> None:
+        """Every card is metered, since one that the command opens later was waiting for it."""
+        card = self._cards.setdefault(device.uuid or device.index, _Card(device.model))
+        if (watts := device.readings.means.get("gpu_power_watts")) is not None:
+            card.joules = (card.joules or 0.0) + watts * seconds
+        self._unattributed = device.holders_unknown or self._unattributed
+        held = [each for each in device.allocations if each.workload is own]
+        if not held:
+            return
+        is_shared = any(each.estimated or each.slice for each in held)
+        self._shares_a_gpu |= is_shared
+        card.share = max(card.share, min(sum(each.share for each in held), 1) if is_shared else 1)
+        for each in held:
+            peak: float | None = each.memory_bytes
+            if peak is None and not each.estimated:
+                peak = (each.slice or device).readings.peak("gpu_memory_used_bytes")
+            card.peak_memory_bytes = _larger(card.peak_memory_bytes, peak)
+
+    def _verdicts(self, summary: WindowSummary, own: WorkloadSummary | None) -> _Parts:
+        if own is None:
+            return [(_UNREAD, 1.0)]
+        held = [
+            allocation
+            for device in judge(summary, self._thresholds).devices
+            for allocation in device.allocations
+            if allocation.workload == own.identity and allocation.share > 0
+        ]
+        if not held:
+            return [(judge_workload(own, summary, self._thresholds), 1.0)]
+        total = sum(allocation.share for allocation in held)
+        return [(allocation.verdict, allocation.share / total) for allocation in held]
+
+    def _count(self, verdict: Verdict, seconds: float, ran: float) -> None:
+        cause = self._causes.setdefault((verdict.category, verdict.advice), _Cause(verdict))
+        cause.seconds += seconds
+        cause.by_confidence[verdict.confidence] += seconds
+        if (rank := (_SURENESS[verdict.confidence], round(seconds, 1))) > cause.example_rank:
+            cause.example, cause.example_rank = verdict, rank
+        if verdict.category is Category.UNKNOWN:
+            return
+        busy = verdict.busy or 0.0  # Before it opens a GPU, that GPU waits.
+        cause.gpu_waited_seconds += seconds * (1 - busy)
+        cause.command_waited_seconds += seconds * (1 - ran)
+        self._busy_seconds += seconds * busy
+        self._measured_seconds += seconds
+
+    def _categories(self, run_seconds: float, *, on_gpu: bool) -> list[CategoryTime]:
+        totals: defaultdict[str, list[float]] = defaultdict(lambda: [0.0, 0.0])
+        for (category, _), cause in self._causes.items():
+            totals[category][0] += cause.seconds
+            totals[category][1] += (
+                cause.gpu_waited_seconds if on_gpu else cause.command_waited_seconds
+            )
+        times = [
+            CategoryTime(
+                category=category,
+                seconds=round(seconds, 3),
+                share=round(min(seconds / run_seconds, 1), 4),
+                lost_seconds=round(max(lost, 0), 3),
+            )
+            for category, (seconds, lost) in totals.items()
+        ]
+        nothing = CategoryTime(category=Category.UNKNOWN, seconds=run_seconds, share=1)
+        return sorted(times, key=lambda time: -time.seconds) or [nothing]
+
+    def _notes(self, seconds: float, *, on_gpu: bool) -> list[str]:
+        notes = []
+        unobserved = seconds - sum(cause.seconds for cause in self._causes.values())
+        if unobserved > 1:
+            notes.append(f"{format_duration(unobserved)} of the run went unobserved.")
+        if self._shares_a_gpu:
+            notes.append("It shared a GPU, so its energy is an estimate from its share.")
+        if self._unattributed and not on_gpu:
+            notes.append(f"It may have used a GPU unseen: {self._unattributed}.")
+        return notes
+
+
+def _gain(main: CategoryTime, run_seconds: float, *, on_gpu: bool) -> Gain | None:
+    """Amdahl's bound. A wait gives back the time waited; the work itself could give back all."""
+    if main.category == Category.UNKNOWN:
+        return None
+    is_the_work = main.category in (_GPU_IS_THE_LIMIT if on_gpu else (Category.CPU,))
+    seconds = min(main.seconds if is_the_work else main.lost_seconds, run_seconds)
+    rest = run_seconds - seconds
+    is_bounded = rest * _LARGEST_SPEEDUP >= run_seconds
+    return Gain(seconds=seconds, speedup=round(run_seconds / rest, 2) if is_bounded else None)
+
+
+def _larger(one: float | None, other: float | None) -> float | None:
+    return max((value for value in (one, other) if value is not None), default=None)

@@ -1,0 +1,112 @@
+"""The saved run. This format is public: later releases only add optional fields to version 1."""
+
+from typing import Annotated, Final, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+FORMAT: Final = "stallwatch.run"
+VERSION = 1
+
+Amount = Annotated[float, Field(ge=0, le=1e30)]
+Positive = Annotated[float, Field(ge=1e-30, le=1e30)]
+Ratio = Annotated[float, Field(ge=0, le=1)]
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+
+class CategoryTime(_Part):
+    category: str
+    seconds: Amount
+    share: Ratio
+    lost_seconds: Amount = 0
+    """The part in which the GPU did not compute or, with no GPU, the command did not."""
+
+
+class Gain(_Part):
+    seconds: Amount
+    speedup: Amount | None
+    """None where the cause takes so nearly all of the time that no bound follows."""
+
+
+class Step(_Part):
+    start_seconds: Amount
+    seconds: Amount
+    category: str
+    busy: Ratio | None = None
+
+
+class UsedGpu(_Part):
+    model: str
+    share: Ratio = 1
+    peak_memory_bytes: Amount | None = None
+
+
+class Work(_Part):
+    units: Positive
+    unit: str
+    counted_from_output: bool = False
+
+
+class Latency(_Part):
+    requests: int
+    p50_seconds: Amount
+    p95_seconds: Amount
+    p99_seconds: Amount
+
+
+class Run(_Part):
+    format: Literal["stallwatch.run"] = FORMAT
+    version: int = VERSION
+    stallwatch_version: str = ""
+    rules_version: int = 0
+    label: str | None = None
+    program: str = ""
+    """Without its arguments, which may hold secrets."""
+    node: str = ""
+    start: str = ""
+    seconds: Positive
+    exit_status: int = 0
+    """As a shell shows it: 128 plus the number of a fatal signal."""
+    category: str
+    confidence: str = "low"
+    evidence: list[str] = []
+    advice: str = ""
+    gain: Gain | None = None
+    categories: list[CategoryTime] = []
+    timeline: list[Step] = []
+    gpus: list[UsedGpu] = []
+    gpu_busy: Ratio | None = None
+    cpu_seconds: Amount | None = None
+    peak_gpu_memory_bytes: Amount | None = None
+    """On any one GPU."""
+    peak_host_memory_bytes: Amount | None = None
+    energy_joules: Amount | None = None
+    """Drawn by its GPUs."""
+    price_per_hour: Amount | None = None
+    currency: str = "USD"
+    cost: Amount | None = None
+    work: Work | None = None
+    units_per_second: Amount | None = None
+    cost_per_thousand_units: Amount | None = None
+    joules_per_thousand_units: Amount | None = None
+    latency: Latency | None = None
+    notes: list[str] = []
+
+    def with_rates(self) -> "Run":
+        """Derives the cost and the figures per unit, so that a price can be edited in later."""
+        price, units = self.price_per_hour, self.work.units if self.work else None
+        cost = None if price is None else price * self.seconds / 3600
+
+        def per_thousand(amount: float | None) -> float | None:
+            return None if amount is None or units is None else 1000 * amount / units
+
+        return self.model_copy(
+            update={
+                "cost": cost,
+                "units_per_second": units and units / self.seconds,
+                "cost_per_thousand_units": per_thousand(cost),
+                "joules_per_thousand_units": per_thousand(self.energy_joules),
+            }
+        )

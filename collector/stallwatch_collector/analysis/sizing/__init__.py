@@ -1,0 +1,1 @@
+"""How much host and GPU memory a workload needs."""

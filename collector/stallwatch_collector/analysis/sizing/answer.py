@@ -1,0 +1,73 @@
+"""The answer's shape, which is public as /api/v1/size."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+Resource = Literal["cpu", "host_memory", "storage", "network", "pcie"]
+
+
+class Need(BaseModel):
+    """All figures are for one GPU."""
+
+    resource: Resource
+    unit: Literal["cores", "bytes", "bytes/s"]
+    used: float | None = Field(description="As it ran. Null where it was not measured.")
+    needed: float | None = Field(description="To keep the GPU fully fed.")
+    recommended: float | None = Field(description="With room for bursts.")
+    node_has: float | None = Field(description="The node's, divided by its GPUs.")
+    limit: float | None = Field(description="What the workload is allowed, where that is less.")
+    load: float | None = Field(description="Needed, over the lesser of `node_has` and `limit`.")
+
+
+class Fit(BaseModel):
+    name: str
+    usable_bytes: int
+    count: int = Field(description="Above 1, the model must be sharded across the cards.")
+
+
+class GpuMemory(BaseModel):
+    peak_bytes: int = Field(description="On one GPU; for an estimate, in all.")
+    needed_bytes: int = Field(description="With growth.")
+    preallocated: bool = Field(description="The framework may have taken more than it uses.")
+    smallest_slice: Fit | None
+    smallest_card: Fit | None = Field(description="Null where no single card holds it.")
+    cards: list[Fit]
+
+
+class Sizing(BaseModel):
+    gpu_model: str
+    cluster: str | None = None
+    kind: str | None = None
+    owner: str | None = None
+    workload: str | None = Field(None, description="Null in a total over several workloads.")
+    measured_gpu_hours: float = Field(description="Time in which the GPU worked at all.")
+    gpu_busy: float | None
+    needs: list[Need]
+    runs_out_first: Resource | None
+    summary: str
+    gpu_memory: GpuMemory | None
+    warnings: list[str]
+
+
+class Estimate(BaseModel):
+    """From arithmetic alone: nothing was measured."""
+
+    parameters: float
+    precision: str
+    use: str
+    bytes_per_parameter: float
+    includes: str
+    leaves_out: list[str]
+    gpu_memory: GpuMemory
+
+
+class Size(BaseModel):
+    growth: float
+    since: str | None = None
+    until: str | None = None
+    synthetic: bool = False
+    totals: list[Sizing] = Field([], description="By GPU model, where several workloads ran on it.")
+    workloads: list[Sizing] = Field([], description="Those with the most GPU time first.")
+    estimate: Estimate | None = None
+    notes: list[str] = []

@@ -1,0 +1,51 @@
+import pytest
+
+from stallwatch_collector.analysis.runs.account import RunAccount
+from stallwatch_collector.analysis.runs.timeline import MOST_STEPS, Timeline
+from stallwatch_collector.attribution.thresholds import Thresholds
+from stallwatch_collector.ingest.decode import summarise
+from tests.support.windows import gpu, window, workload
+
+FED = {"gpu_utilization": 1, "gpu_sm_activity": 0.9, "gpu_tensor_activity": 0.6}
+HOT = {"workload_cpu_cores": 1, "workload_worker_thread_utilization": 1}
+
+
+def job(**signals):
+    return workload(kind="process", instance="7", **signals)
+
+
+def account_of(*windows):
+    account = RunAccount(7, Thresholds())
+    for n, each in enumerate(windows):
+        account.add(summarise(each), 10 * n, 10 * n + 10)
+    return account.run(10 * len(windows))
+
+
+def test_the_gain_is_the_time_that_the_gpu_waited_under_the_main_cause():
+    starved = window(gpu(job(**HOT), gpu_utilization=0.25, gpu_power_watts=200))
+    fed = window(gpu(job(**HOT), **FED, gpu_dram_activity=0.3, gpu_power_watts=600))
+
+    run = account_of(starved, starved, starved, starved, fed)
+
+    assert [(t.category, t.share) for t in run.categories] == [("cpu", 0.8), ("gpu_compute", 0.2)]
+    assert (run.gain.seconds, run.gain.speedup) == (30, 2.5)
+    assert (run.gpu_busy, run.energy_joules) == (pytest.approx(0.4), 14_000)
+    assert [run.timeline[n].category for n in (0, -1)] == ["cpu", "gpu_compute"]
+
+
+def test_a_neighbours_gpu_counts_for_nothing():
+    mine = gpu(job(**HOT), gpu_utilization=0.25, gpu_power_watts=200)
+    run = account_of(window(mine, gpu(workload("other"), **FED, gpu_power_watts=700)))
+    assert (len(run.gpus), run.energy_joules, len(run.categories)) == (1, 2000, 1)
+
+
+def test_a_month_fits_in_as_many_steps_as_a_minute():
+    timeline, month = Timeline(), 30 * 86_400
+    for start in range(0, month, 600):
+        timeline.add(start, start + 600, "cpu" if start < month / 3 else "idle", 1, 0.5)
+    steps = timeline.steps(month)
+    assert MOST_STEPS / 2 < len(steps) <= MOST_STEPS
+    assert sum(s.seconds for s in steps if s.category == "cpu") == pytest.approx(
+        month / 3, rel=0.02
+    )
+    assert {step.busy for step in steps} == {0.5}

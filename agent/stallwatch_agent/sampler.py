@@ -79,10 +79,10 @@ class Sampler:
 
     def __enter__(self) -> Self:
         give_up_at = time.monotonic() + _GPU_START_SECONDS
-        while not self._stopping and time.monotonic() < give_up_at:
-            if self._nvidia.wait_for_start(0.1):
-                break
         self._read()
+        while self._nvidia.is_starting and not self._stopping and time.monotonic() < give_up_at:
+            time.sleep(0.05)
+            self._read()
         return self
 
     def __exit__(self, *_error: object) -> None:

@@ -61,4 +61,5 @@ def host_view(procfs: Path, name: str) -> Path:
 def describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    return f"unexpected content ({type(error).__name__}: {error})"
+    kind = "content" if isinstance(error, ValueError | IndexError) else "error"
+    return f"unexpected {kind} ({type(error).__name__}: {error})"

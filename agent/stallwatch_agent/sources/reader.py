@@ -6,7 +6,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from stallwatch_agent.sources.files import describe
-from stallwatch_agent.sources.source import AbsentError, GpuReading, Reading, Source, SourceState
+from stallwatch_agent.sources.source import (
+    STARTING,
+    AbsentError,
+    GpuReading,
+    Reading,
+    Source,
+    SourceState,
+)
 from stallwatch_agent.watchdog import Watchdog
 from stallwatch_proto import ingest_pb2 as pb
 from stallwatch_proto import wire
@@ -106,6 +113,8 @@ def _unreadable(last: GpuReading) -> GpuReading:
 def _log_change(name: str, watched: _Watched, now: float) -> None:
     """A source that flaps does not flood the log."""
     state = watched.state
+    if watched.detail == STARTING:
+        return
     if now < watched.logged_at.get(state, float("-inf")) + _LOG_AGAIN_SECONDS:
         return
     watched.logged_at[state], watched.logged_state = now, state

@@ -9,6 +9,9 @@ from stallwatch_agent.inventory import Gpu
 from stallwatch_proto import ingest_pb2 as pb
 from stallwatch_proto.columns import Sample
 
+STARTING = "starting"
+"""The detail of a source that has nothing to give yet, which is no fault."""
+
 
 class SourceState(StrEnum):
     OK = "ok"

@@ -2,7 +2,6 @@
 
 import math
 import os
-import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from stallwatch_agent.sources.nvidia import messages
 from stallwatch_agent.sources.nvidia.library import NAME, find_library
 from stallwatch_agent.sources.nvidia.messages import CardReport, Report
 from stallwatch_agent.sources.nvidia.process import ChildEndedError, NvmlProcess
-from stallwatch_agent.sources.source import GpuReading, Reading, SourceState
+from stallwatch_agent.sources.source import STARTING, GpuReading, Reading, SourceState
 from stallwatch_proto import ingest_pb2 as pb
 
 _ANSWER_SECONDS = 1.5  # Between the child's patience with a card and the reader's with a source.
@@ -40,7 +39,7 @@ class NvidiaSource:
         self._release = release
         self._child: NvmlProcess | None = None
         self._unkillable: list[NvmlProcess] = []
-        self._without_child = Reading(state=SourceState.DEGRADED, detail="NVML is starting")
+        self._without_child = Reading(state=SourceState.DEGRADED, detail=STARTING)
         self._starting = False
         self._owes_answer = False
         self._retry_at = -math.inf
@@ -56,13 +55,12 @@ class NvidiaSource:
         revoked = self._has_worked and self._unknown_errors >= _FAILURES_MEANING_REVOKED
         return ACCESS_REVOKED if revoked else None
 
-    def wait_for_start(self, seconds: float) -> bool:
-        """Whether the child has either started or failed to."""
-        self._step(time.monotonic(), seconds)
-        return not self._starting
+    @property
+    def is_starting(self) -> bool:
+        return self._starting
 
     def read(self, now: float) -> Reading:
-        return self._step(now, 0) or self._without_child
+        return self._step(now) or self._without_child
 
     def close(self) -> None:
         if self._child:
@@ -70,7 +68,7 @@ class NvidiaSource:
             self._unkillable.append(self._child)
         self._child, self._starting, self._owes_answer = None, False, False
 
-    def _step(self, now: float, start_wait_seconds: float) -> Reading | None:
+    def _step(self, now: float) -> Reading | None:
         if self._unkillable:
             self._unkillable = [child for child in self._unkillable if not child.is_gone()]
         if self._release and self._release.is_requested():
@@ -83,7 +81,7 @@ class NvidiaSource:
         if (child := self._child) is None:
             return None
         try:
-            return self._converse(child, now, start_wait_seconds)
+            return self._converse(child, now)
         except ChildEndedError:
             # Once could be chance. Twice, and the other cards go on without that one.
             culprit = child.card_being_read()
@@ -116,11 +114,9 @@ class NvidiaSource:
             for descriptor in held:
                 os.close(descriptor)
 
-    def _converse(
-        self, child: NvmlProcess, now: float, start_wait_seconds: float
-    ) -> Reading | None:
+    def _converse(self, child: NvmlProcess, now: float) -> Reading | None:
         if self._starting:
-            report = child.receive(start_wait_seconds)
+            report = child.receive(0)
             if report is None:
                 if now - self._started_at > _START_SECONDS:
                     self._give_up(now, SourceState.STALLED, "starting NVML does not return")

@@ -3,10 +3,11 @@
 import sys
 from pathlib import Path
 
-from tools import protobuf_code
+from grafana import build as dashboards
+from tools import protobuf_code, reference_pages
 
 ROOT = Path(__file__).resolve().parent.parent
-GENERATORS = (protobuf_code.files,)
+GENERATORS = (protobuf_code.files, reference_pages.files, dashboards.files)
 
 
 def main() -> None:

@@ -16,7 +16,7 @@ from stallwatch_proto.errors import StallwatchError
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-class _Parsed(click.ParamType):  # type: ignore[type-arg]  # Not generic in older click.
+class Parsed(click.ParamType):  # type: ignore[type-arg]  # Not generic in older click.
     def __init__(self, name: str, parse: Callable[[str], object]) -> None:
         self.name = name
         self._parse = parse
@@ -24,7 +24,7 @@ class _Parsed(click.ParamType):  # type: ignore[type-arg]  # Not generic in olde
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         try:
             return self._parse(value) if isinstance(value, str) else value
-        except units.UnitError as error:
+        except StallwatchError as error:
             self.fail(str(error), param, ctx)
 
 
@@ -33,10 +33,10 @@ def _checked_time(text: str) -> str:
     return text
 
 
-DURATION = _Parsed("duration", units.parse_duration_seconds)  # To seconds.
-SIZE = _Parsed("size", units.parse_size_bytes)
-ADDRESS = _Parsed("host:port", units.parse_address)
-TIME = _Parsed("time", _checked_time)  # Stays text, for the collector's clock to resolve.
+DURATION = Parsed("duration", units.parse_duration_seconds)  # To seconds.
+SIZE = Parsed("size", units.parse_size_bytes)
+ADDRESS = Parsed("host:port", units.parse_address)
+TIME = Parsed("time", _checked_time)  # Stays text, for the collector's clock to resolve.
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 

@@ -107,3 +107,5 @@ class WindowSummary:
     leaving: bool
     health: bytes
     """The serialized Health message."""
+    weight: int
+    """Roughly its size in memory, in sampled values."""

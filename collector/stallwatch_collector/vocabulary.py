@@ -36,6 +36,7 @@ class Origin(StrEnum):
     SYNTHETIC = "synthetic"
 
 
+LIVE_ORIGINS = (Origin.AGENT, Origin.SYNTHETIC)
 ORIGIN_RANK: dict[str, int] = {origin: rank for rank, origin in enumerate(Origin)}
 
 # The terminal, the report page and the dashboards all draw from this.

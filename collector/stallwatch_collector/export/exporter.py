@@ -71,8 +71,7 @@ class Exporter:
         except StallwatchError as error:
             log.warning("/metrics has no fleet figures: %s", error)
             fleet = b""
-        up = own.gauge("database_up", "1 where this scrape could read the database.", bool(fleet))
-        return fleet + _text([up, *own.families(self._context.vitals)])
+        return fleet + _text([own.database_up(bool(fleet)), *own.families(self._context.vitals)])
 
     def refresh_costs(self) -> None:
         """Slow, so it runs in the background. A failure leaves no figures, not old ones."""
@@ -99,10 +98,4 @@ class Exporter:
         if dropped and not self._was_capped:
             log.warning("/metrics leaves out %d series of detail; see --max-series", dropped)
         self._was_capped = bool(dropped)
-        size = expiry.read_size(context.database)
-        metrics += [
-            own.gauge("dropped_series", "Series left out under --max-series.", dropped),
-            own.gauge("database_bytes", "Size of the data stored.", size.used_bytes),
-            own.gauge("early_expiries", "Times that --max-size removed data.", size.early_expiries),
-        ]
-        return _text(metrics)
+        return _text(metrics + own.of_database(dropped, *expiry.read_size(context.database)))

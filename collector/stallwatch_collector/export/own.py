@@ -19,7 +19,7 @@ from stallwatch_proto import __version__
 _PREFIX = "stallwatch_collector_"
 
 
-def gauge(name: str, help_: str, value: float) -> Metric:
+def _gauge(name: str, help_: str, value: float) -> Metric:
     return GaugeMetricFamily(_PREFIX + name, help_, value=value)
 
 
@@ -28,6 +28,18 @@ def _counter(name: str, help_: str, label: str, values: dict[str, float]) -> Met
     for label_value, value in values.items():
         family.add_metric([label_value], value)
     return family
+
+
+def database_up(is_up: bool) -> Metric:
+    return _gauge("database_up", "1 where this scrape could read the database.", is_up)
+
+
+def of_database(dropped_series: int, used_bytes: int, early_expiries: int) -> list[Metric]:
+    return [
+        _gauge("dropped_series", "Series left out under --max-series.", dropped_series),
+        _gauge("database_bytes", "Size of the data stored.", used_bytes),
+        _gauge("early_expiries", "Times that --max-size removed data.", early_expiries),
+    ]
 
 
 def families(vitals: Vitals) -> Iterator[Metric]:
@@ -50,8 +62,8 @@ def families(vitals: Vitals) -> Iterator[Metric]:
         (Vital.MAINTENANCE_FAILURES, "Rounds of expiry that failed."),
     ):
         yield CounterMetricFamily(_PREFIX + vital.name.lower(), help_, value=vitals[vital])
-    yield gauge("streams", "Open streams.", vitals[Vital.STREAMS])
-    yield gauge("queued_windows", "Windows waiting to be committed.", vitals[Vital.QUEUED_WINDOWS])
+    yield _gauge("streams", "Open streams.", vitals[Vital.STREAMS])
+    yield _gauge("queued_windows", "Windows waiting to be committed.", vitals[Vital.QUEUED_WINDOWS])
     bounds = [*map(str, map(float, ACK_BUCKETS_SECONDS)), "+Inf"]
     counts = accumulate(vitals[Vital.ACK_BUCKETS + bucket] for bucket in range(len(bounds)))
     yield HistogramMetricFamily(

@@ -35,18 +35,22 @@ _STATES = {
 }
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _SHARE_TOLERANCE = 1e-3  # Shares travel as float32.
+_OBJECT_WEIGHT = 200
 _MAX_INDEX = 2**16
 _MAX_MEMORY_BYTES = 10**15
 
 
 def parse_window(payload: bytes) -> pb.Window:
+    too_large = f"the window is larger than {wire.MAX_WINDOW_BYTES} bytes"
+    if len(payload) > wire.MAX_WINDOW_BYTES:
+        raise RefusedWindowError(too_large)
     inflater = zlib.decompressobj()
     try:
         serialized = inflater.decompress(payload, wire.MAX_WINDOW_BYTES + 1)
     except zlib.error:
         raise RefusedWindowError("the window is not zlib data") from None
-    if max(len(serialized), len(payload)) > wire.MAX_WINDOW_BYTES:
-        raise RefusedWindowError(f"the window is larger than {wire.MAX_WINDOW_BYTES} bytes")
+    if len(serialized) > wire.MAX_WINDOW_BYTES:
+        raise RefusedWindowError(too_large)
     if not inflater.eof:
         raise RefusedWindowError("the window's zlib data is cut short")
     try:
@@ -77,6 +81,7 @@ def summarise(window: pb.Window) -> WindowSummary:
     ]
     if len({card.uuid or card.index for card in cards}) < len(cards):
         raise RefusedWindowError("the window lists one device twice")
+    objects = len(blocks) + sum(len(card.allocations) for card in cards)
     return WindowSummary(
         cluster=_name(window.cluster, "cluster"),
         node=_name(window.node, "node"),
@@ -91,6 +96,7 @@ def summarise(window: pb.Window) -> WindowSummary:
         rejected_readings=summarised.rejected,
         leaving=window.leaving,
         health=_health(window.health),
+        weight=summarised.values + _OBJECT_WEIGHT * objects,
     )
 
 

@@ -1,23 +1,36 @@
-"""Bounds how many names one node may add to the store."""
+"""Bounds how fast names can be added to the store."""
 
 from stallwatch_collector.ingest.readings import RefusedWindowError
 from stallwatch_collector.summary import WindowSummary
 from stallwatch_proto.units import HOUR_MS
 
 NAMES_AN_HOUR = 2000
+NODES_AN_HOUR = 10_000  # Several times what one collector can serve.
 
 
 class FloodGuard:
-    """Refuses a node's windows that bring more new workloads and devices than any node can have."""
-
     def __init__(self) -> None:
         self._hour = 0
-        self._seen: dict[tuple[str, str], set[int]] = {}
+        self._names: dict[tuple[str, str], set[int]] = {}
+        self._nodes_before: set[tuple[str, str]] = set()
+        self._new_nodes = 0
 
-    def check(self, summary: WindowSummary, now_ms: int) -> None:
+    def has_room_for(self, summary: WindowSummary, now_ms: int) -> bool:
+        """Nodes that were reporting already always have room, so a flood cannot displace them."""
         if now_ms // HOUR_MS != self._hour:
-            self._hour, self._seen = now_ms // HOUR_MS, {}
-        seen = self._seen.setdefault((summary.cluster, summary.node), set())
+            self._hour, self._new_nodes = now_ms // HOUR_MS, 0
+            self._nodes_before, self._names = set(self._names), {}
+        node = (summary.cluster, summary.node)
+        if node not in self._names and node not in self._nodes_before:
+            if self._new_nodes >= NODES_AN_HOUR:
+                return False
+            self._new_nodes += 1
+        self._names.setdefault(node, set())
+        return True
+
+    def check_names(self, summary: WindowSummary) -> None:
+        """Refuses a window that brings more new workloads and devices than any node can have."""
+        seen = self._names[summary.cluster, summary.node]
         names = {hash((each.identity[:3], each.identity.labels)) for each in summary.workloads}
         names.update(hash((each.uuid, each.index, each.model)) for each in summary.devices)
         names.add(hash(summary.boot_id))

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from stallwatch_collector.attribution.judge import judge
 from stallwatch_collector.attribution.thresholds import Thresholds
 from stallwatch_collector.ingest.decode import RefusedWindowError, parse_window, summarise
-from stallwatch_collector.ingest.flood import FloodGuard
+from stallwatch_collector.ingest.flood import NODES_AN_HOUR, FloodGuard
 from stallwatch_collector.store.commit import Judged, commit_windows
 from stallwatch_collector.store.database import Database
-from stallwatch_collector.vocabulary import Origin
+from stallwatch_collector.vocabulary import LIVE_ORIGINS, Origin
 from stallwatch_proto import ingest_pb2 as pb
 from stallwatch_proto.errors import StallwatchError
 from stallwatch_proto.units import MINUTE_MS, format_duration
@@ -18,7 +18,7 @@ from stallwatch_proto.units import MINUTE_MS, format_duration
 log = logging.getLogger(__name__)
 
 FUTURE_TOLERANCE_MS = 5 * MINUTE_MS
-_LIVE_ORIGINS = (Origin.AGENT, Origin.SYNTHETIC)
+_VALUES_A_TRANSACTION = 4_000_000
 
 
 class Result(NamedTuple):
@@ -29,6 +29,11 @@ class Result(NamedTuple):
 
 
 _DUPLICATE = Result(pb.OUTCOME_DUPLICATE)
+_TOO_MANY_NODES = Result(
+    pb.OUTCOME_RETRY,
+    f"this collector has heard of {NODES_AN_HOUR} new nodes within an hour, and takes no more yet",
+    MINUTE_MS,
+)
 # A fault of ours must not cost the agent its data: it keeps the window for a mended collector.
 _OUR_FAULT = Result(pb.OUTCOME_RETRY, "the collector failed on this window; see its log", MINUTE_MS)
 
@@ -42,11 +47,25 @@ def ingest_payloads(
     *,
     guard: FloodGuard | None = None,
 ) -> list[Result]:
-    """One transaction. A failure of the store itself is raised, and then nothing was stored."""
-    prepared = [_prepare(payload, thresholds, now_ms, import_id, guard) for payload in payloads]
-    windows = [each for each in prepared if isinstance(each, Judged)]
-    stored = iter(_commit(database, windows, now_ms, import_id))
-    return [next(stored) if isinstance(each, Judged) else each for each in prepared]
+    """One transaction, unless the windows unpack to more than should be in memory at once.
+
+    A failure of the store itself is raised; sending the same windows again is always safe.
+    """
+    early: list[Result | None] = []
+    stored: list[Result] = []
+    windows: list[Judged] = []
+    values = 0
+    for payload in payloads:
+        prepared = _prepare(payload, thresholds, now_ms, import_id, guard)
+        early.append(prepared if isinstance(prepared, Result) else None)
+        if isinstance(prepared, Judged):
+            windows.append(prepared)
+            values += prepared.summary.weight
+        if values > _VALUES_A_TRANSACTION:
+            stored += _commit(database, windows, now_ms, import_id)
+            windows, values = [], 0
+    later = iter(stored + _commit(database, windows, now_ms, import_id))
+    return [result or next(later) for result in early]
 
 
 def _prepare(
@@ -56,15 +75,17 @@ def _prepare(
         summary = summarise(parse_window(payload))
         if summary.origin is Origin.AGENT and import_id:
             raise RefusedWindowError("an imported window must name its origin")
-        if summary.origin not in _LIVE_ORIGINS and not import_id:
+        if summary.origin not in LIVE_ORIGINS and not import_id:
             raise RefusedWindowError(f"windows from {summary.origin} come in through an import")
         ahead_ms = summary.start_ms - now_ms
         if ahead_ms > FUTURE_TOLERANCE_MS:
             ahead = format_duration(ahead_ms / 1000)
             reason = f"the window starts {ahead} ahead of the collector's clock; check both clocks"
             return Result(pb.OUTCOME_RETRY, reason, MINUTE_MS)
+        if guard and not guard.has_room_for(summary, now_ms):
+            return _TOO_MANY_NODES
         if guard:
-            guard.check(summary, now_ms)
+            guard.check_names(summary)
         return Judged(summary, judge(summary, thresholds), payload)
     except RefusedWindowError as error:
         return Result(pb.OUTCOME_REFUSED, str(error))

@@ -24,6 +24,7 @@ class Summarised(NamedTuple):
     readings: list[Readings]
     sample_seconds: NDArray[np.float64]
     rejected: int
+    values: int
 
 
 class _Block(NamedTuple):
@@ -119,4 +120,4 @@ def summarise_columns(columns: Sequence[Columns], offsets_ms: _Ids) -> Summarise
                 figures[name] = float(np.bitwise_or.reduce(known[first + row].astype(np.int64)))
         readings.append(Readings(figures, block.rows, samples[first:last], its_peaks))
         first = last
-    return Summarised(readings, seconds, rejected)
+    return Summarised(readings, seconds, rejected, samples.size)

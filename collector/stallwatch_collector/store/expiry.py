@@ -132,11 +132,10 @@ def _forget_names(database: Database, now_ms: int) -> None:
         sa.select(workloads.c.id).where(stale), *(sa.select(t.c.workload_id) for t in users)
     )
     with database.read(_SLOW_READ_SECONDS) as connection:
-        # A workload with no GPU, or an import that lost to another source, is in no rollup.
+        # A workload with no GPU is in no rollup, but the windows tier may still name it.
         oldest = connection.scalar(sa.select(sa.func.min(schema.host_windows.c.start_ms)))
-        imported = connection.scalar(sa.select(sa.func.max(schema.imports.c.started_ms))) or 0
         doomed = list(connection.scalars(unused))
-    safe = workloads.c.seen_ms.between(imported + DAY_MS, (oldest or now_ms) - DAY_MS)
+    safe = workloads.c.seen_ms < (oldest or now_ms) - DAY_MS
     with database.write(lock="names") as connection:
         chosen = bulk.among(connection, workloads.c.id, doomed)
         connection.execute(workloads.delete().where(chosen, stale, safe))

@@ -10,7 +10,8 @@ from stallwatch_collector.store import bulk, ids, schema
 from stallwatch_collector.store.database import Database
 from stallwatch_collector.summary import UNKNOWN_WORKLOAD, WindowSummary
 from stallwatch_collector.verdict import WindowVerdict
-from stallwatch_proto.units import HOUR_MS
+from stallwatch_collector.vocabulary import LIVE_ORIGINS
+from stallwatch_proto.units import HOUR_MS, LAST_TIME_MS
 
 # Expiry removes a workload only well after every process has forgotten it.
 MEMORY_MS = 6 * HOUR_MS
@@ -59,7 +60,8 @@ def register(
             with database.write(lock="names") as connection:
                 for table, rows in new_rows.items():
                     merge = {"seen_ms": bulk.LARGER} if table is schema.workloads else {}
-                    bulk.upsert(connection, table, list(rows.values()), merge)
+                    distinct = {row[0]: row for row in sorted(rows.values())}
+                    bulk.upsert(connection, table, list(distinct.values()), merge)
                 resolved = _resolve(connection, list(new_devices)) if new_devices else {}
             known.devices |= resolved
             known.rows.update(*new_rows.values())
@@ -82,6 +84,8 @@ def _new_rows(
     advice = set()
     for summary, verdict in windows:
         cluster = summary.cluster
+        # An import's ledger may bring a workload back at any time, so its name never expires.
+        sign, seen_ms = (1, now_ms) if summary.origin in LIVE_ORIGINS else (-1, LAST_TIME_MS)
         if (node_id := ids.node_id(cluster, summary.node)) not in known:
             nodes[node_id] = (node_id, cluster, summary.node)
         holders = {workload.identity for workload in summary.workloads}
@@ -92,9 +96,9 @@ def _new_rows(
                 advice.add(allocation.verdict.advice)
                 holders.add(allocation.workload or UNKNOWN_WORKLOAD)
         for holder in holders:
-            if (id_ := ids.workload_id(cluster, holder)) not in known:
+            if (id_ := ids.workload_id(cluster, holder)) * sign not in known:
                 labels = ids.labels_json(holder)
-                workloads[id_] = (id_, cluster, *holder[:3], labels, now_ms)
+                workloads[id_ * sign] = (id_, cluster, *holder[:3], labels, seen_ms)
     return {
         schema.nodes: nodes,
         schema.workloads: workloads,

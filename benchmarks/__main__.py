@@ -1,0 +1,19 @@
+"""Runs the named benchmarks, or all of them. Each also runs by itself, with options."""
+
+import subprocess
+import sys
+
+BENCHMARKS = {
+    "agent": "benchmarks.agent_cost",
+    "answers": "benchmarks.answers",
+    "imports": "benchmarks.imports",
+    "collector": "benchmarks.collector",
+}
+
+chosen = sys.argv[1:] or list(BENCHMARKS)
+if not set(chosen) <= set(BENCHMARKS):
+    sys.exit(f"usage: python -m benchmarks [{' | '.join(BENCHMARKS)}]...")
+for name in chosen:
+    print(f"\n== {name}", flush=True)
+    if status := subprocess.run([sys.executable, "-m", BENCHMARKS[name]]).returncode:
+        sys.exit(status)

@@ -1,0 +1,1 @@
+"""One collector under a synthetic fleet: its cost, its latency and its size."""

@@ -1,0 +1,3 @@
+from benchmarks.collector.soak import main
+
+main()

@@ -1,0 +1,92 @@
+"""The load generator: one real connection and stream for each node, paced as agents pace them."""
+
+import asyncio
+import contextlib
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+import grpc
+
+from benchmarks.collector.fleet import WINDOW_MS, Fleet
+from stallwatch_proto import ingest_pb2 as pb
+from stallwatch_proto.wire import CHANNEL_OPTIONS, STREAM_METHOD
+
+_BACKLOG_IN_FLIGHT = 8
+_STORED = (pb.OUTCOME_COMMITTED, pb.OUTCOME_DUPLICATE)
+
+
+@dataclass
+class Tally:
+    live_seconds: list[float] = field(default_factory=list)
+    """From each live window's first sending to its acknowledgement."""
+    backlog_stored: int = 0
+    outcomes: Counter[str] = field(default_factory=Counter)
+
+
+class Node:
+    """Windows are known by their start, which also serves as their sequence number."""
+
+    def __init__(self, number: int, fleet: Fleet, tally: Tally, backlog: range) -> None:
+        self._number, self._fleet, self._tally = number, fleet, tally
+        self._backlog = list(backlog)
+        self._live: dict[int, float] = {}
+        self._outbox: asyncio.Queue[int] = asyncio.Queue()
+        self._in_flight: set[int] = set()
+        self._idle = asyncio.Event()
+
+    async def run(self, address: str, starts: range, offset_seconds: float) -> None:
+        options = [*CHANNEL_OPTIONS, ("grpc.use_local_subchannel_pool", 1)]
+        async with grpc.aio.insecure_channel(address, options) as channel:
+            streaming = asyncio.create_task(self._stream(channel))
+            for _ in range(_BACKLOG_IN_FLIGHT):
+                self._send_backlog()
+            for start_ms in starts:
+                await asyncio.sleep((start_ms + WINDOW_MS) / 1000 + offset_seconds - time.time())
+                self._live[start_ms] = time.monotonic()
+                self._idle.clear()
+                self._outbox.put_nowait(start_ms)
+            self._backlog.clear()
+            await self._idle.wait()
+            streaming.cancel()
+
+    def _send_backlog(self) -> None:
+        if self._backlog:
+            self._outbox.put_nowait(self._backlog.pop())
+
+    async def _stream(self, channel: grpc.aio.Channel) -> None:
+        method: Any = channel.stream_stream(STREAM_METHOD)
+        while True:  # The collector ends streams now and then.
+            call = method(wait_for_ready=True)
+            writing = asyncio.create_task(self._write(call))
+            try:
+                with contextlib.suppress(grpc.RpcError):
+                    async for message in call:
+                        self._on_ack(pb.Ack.FromString(message))
+            finally:
+                writing.cancel()
+            while self._in_flight:
+                self._outbox.put_nowait(self._in_flight.pop())
+
+    async def _write(self, call: Any) -> None:
+        with contextlib.suppress(grpc.RpcError, asyncio.InvalidStateError):
+            while True:
+                start_ms = await self._outbox.get()
+                self._in_flight.add(start_ms)
+                window = self._fleet.payload(self._number, start_ms)
+                await call.write(pb.Envelope(sequence=start_ms, window=window).SerializeToString())
+
+    def _on_ack(self, ack: pb.Ack) -> None:
+        self._in_flight.discard(ack.sequence)
+        self._tally.outcomes[pb.Outcome.Name(ack.outcome).removeprefix("OUTCOME_").lower()] += 1
+        if ack.outcome == pb.OUTCOME_RETRY:
+            delay = ack.retry_after_ms / 1000
+            asyncio.get_running_loop().call_later(delay, self._outbox.put_nowait, ack.sequence)
+        elif ack.sequence in self._live:
+            self._tally.live_seconds.append(time.monotonic() - self._live.pop(ack.sequence))
+            if not self._live:
+                self._idle.set()
+        else:
+            self._tally.backlog_stored += ack.outcome in _STORED
+            self._send_backlog()

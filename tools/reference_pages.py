@@ -1,0 +1,56 @@
+"""The tables of docs/signals.md and docs/metrics.md, between their markers."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from stallwatch_collector.export import families, own
+from stallwatch_collector.vitals import Vitals
+from stallwatch_collector.vocabulary import CATEGORY_CODES
+from stallwatch_proto.signals import GPU_SIGNALS, HOST_SIGNALS, WORKLOAD_SIGNALS, Signal
+
+
+def _table(header: str, rows: Iterable[Iterable[object]]) -> str:
+    lines = [f"| {header} |", "|" + "---|" * (header.count("|") + 1)]
+    return "\n".join(lines + [f"| {' | '.join(map(str, row))} |" for row in rows])
+
+
+def _signals(signals: tuple[Signal, ...]) -> str:
+    rows = ((s.id, f"`{s.name}`", s.unit.name, f"{s.low:g} to {s.high:g}", s.help) for s in signals)
+    return _table("Id | Signal | Unit | Valid | Meaning", rows)
+
+
+def _fleet_metrics() -> str:
+    by_signal = (families.HOST_SIGNAL, families.GPU_SIGNAL, families.WORKLOAD_SIGNAL)
+    signals = {family for each in by_signal for family in each.values()}
+    listed = sorted(set(families.BY_IMPORTANCE) - signals)
+    return _table("Metric | Labels | Value", ((f"`{n}`", ", ".join(ls), h) for n, ls, h in listed))
+
+
+def _own_metrics() -> str:
+    metrics = [own.database_up(True), *own.of_database(0, 0, 0), *own.families(Vitals())]
+    rows = (
+        (
+            f"`{metric.name}{'_total' * (metric.type == 'counter')}`",
+            ", ".join(label for label in metric.samples[0].labels if label != "le"),
+            metric.documentation,
+        )
+        for metric in sorted(metrics, key=lambda metric: metric.name)
+    )
+    return _table("Metric | Labels | Value", rows)
+
+
+def files(root: Path) -> dict[Path, str]:
+    tables = {
+        "host signals": _signals(HOST_SIGNALS),
+        "GPU signals": _signals(GPU_SIGNALS),
+        "workload signals": _signals(WORKLOAD_SIGNALS),
+        "fleet metrics": _fleet_metrics(),
+        "collector metrics": _own_metrics(),
+        "category codes": ", ".join(f"{code} `{name}`" for name, code in CATEGORY_CODES.items()),
+    }
+    marked = re.compile(r"(<!-- generated: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
+    return {
+        page: marked.sub(lambda m: f"{m[1]}{tables[m[2]]}\n{m[3]}", page.read_text())
+        for page in (root / "docs/signals.md", root / "docs/metrics.md")
+    }

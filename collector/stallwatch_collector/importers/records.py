@@ -1,5 +1,6 @@
 """Demand as it is sent and stored. These records are kept for ever, so fields are only added."""
 
+from dataclasses import dataclass
 from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -52,7 +53,8 @@ class Levels(_Record):
         return self
 
 
-class Job(_Record):
+@dataclass(slots=True)
+class Job:
     """One run of a Slurm job, as one listing saw it."""
 
     id: Name

@@ -5,13 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
+from functools import lru_cache
 
 from stallwatch_collector.importers import mig
 from stallwatch_collector.importers.records import MAX_GPUS, DemandBatch, Job, printable
 from stallwatch_collector.importers.tally import Tally
 from stallwatch_collector.textfiles.errors import AmbiguousError, SpellingError, quoted
 from stallwatch_collector.textfiles.opening import TextFile
-from stallwatch_collector.textfiles.tables import Table, find_table
+from stallwatch_collector.textfiles.tables import Row, Table, column_key, find_table
 from stallwatch_collector.textfiles.times import TimeReader
 from stallwatch_proto.units import DAY_MS, format_time
 
@@ -19,14 +20,17 @@ COMMAND = (
     "sacct --allusers --allocations --duplicates --parsable2 --starttime=YYYY-MM-DD "
     "--format=JobID,Account,User,Submit,Start,End,Elapsed,AllocTRES,ReqTRES"
 )
-_JOBS_A_BATCH = 5000
-_NO_TIME = {"", "unknown", "none", "n/a", "-"}
+_JOBS_A_BATCH = 2000
+_NO_TIME = {"unknown", "none", "n/a", "-"}
 _NAME_COLUMNS = ("jobid", "jobidraw", "cluster", "account", "user")
 _TIME_COLUMNS = ("submit", "start", "end", "elapsed", "elapsedraw")
 _GRES_COLUMNS = ("alloctres", "allocgres", "reqtres", "reqgres")
 _FREE_TEXT_COLUMNS = ("jobname", "submitline", "constraints", "comment", "workdir")
 # gres/gpu=4 and gres/gpu:a100=4; before Slurm 20.11, gpu:4 and gpu:a100:4. Not gres/gpumem.
 _GPUS = re.compile(r"(?:^|,)\s*(?:gres[/:])?gpu(?::([^=:,]+))?[=:](\d+(?:\.\d+)?)(k?)\b", re.I)
+# 12, an array's 12_3 or 12_[4-9], or a heterogeneous job's 12+1; then perhaps a step's .batch
+_JOB_ID = re.compile(r"\d+(?:_\d+|_\[.*|\+\d+)?(?P<step>[.,].+)?")
+_STEP, _NO_GPU = "job step (counted with its job)", "job with no GPU"
 _ELAPSED = re.compile(r"(?:(?:(\d{1,5})-)?(\d{1,6}):)?(\d\d?):(\d\d)")
 
 
@@ -39,7 +43,7 @@ class SacctOptions:
 
 
 def _is_header(keys: list[str]) -> bool:
-    has = set(keys).intersection
+    has = {key.replace("_", "") for key in keys}.intersection
     return all(
         map(
             has, [("jobid", "jobidraw"), ["start"], ("end", "elapsed", "elapsedraw"), _GRES_COLUMNS]
@@ -51,7 +55,7 @@ def read_jobs(text: TextFile, options: SacctOptions, tally: Tally) -> Iterator[D
     table = find_table(text, _is_header, "JobID, Start, End and AllocTRES", f"Use: {COMMAND}")
     listing = _Listing(table, options, tally)
     jobs: list[Job] = []
-    for line, cells in table.rows():
+    for line, cells in _joined_rows(table):
         try:
             job = listing.job(line, cells)
         except AmbiguousError as error:
@@ -70,16 +74,38 @@ def read_jobs(text: TextFile, options: SacctOptions, tally: Tally) -> Iterator[D
             jobs = []
     tally.close(table, listing.times)
     if not tally.read:
-        raise text.error("no job has GPUs; Slurm lists them if AccountingStorageTRES has gres/gpu")
+        if _NO_GPU in tally.skipped:
+            raise text.error("no job has GPUs; Slurm's AccountingStorageTRES must list gres/gpu")
+        if _STEP in tally.skipped:
+            raise text.error(
+                "every JobID is that of a step, like 12.0; the jobs' own rows are needed"
+            )
+        raise text.error("no job that started is listed below the header")
     yield DemandBatch(jobs=jobs, period_ms=listing.period_ms())
+
+
+def _joined_rows(table: Table) -> Iterator[Row]:
+    """sacct does not escape a line break in a job's name, so a short row may go on in the next."""
+    width = len(table.header)
+    short: Row | None = None
+    for line, cells in table.rows():
+        if short and len(short[1]) + len(cells) - 1 <= width + (not cells[-1]):
+            line, cells = short[0], short[1] + cells[1:]
+        elif short:
+            yield short
+        short = (line, cells) if 1 < len(cells) < width else None
+        if not short:
+            yield line, cells
+    if short:
+        yield short
 
 
 class _Listing:
     def __init__(self, table: Table, options: SacctOptions, tally: Tally) -> None:
         self._table, self._options, self._tally = table, options, tally
         names = (*_NAME_COLUMNS, *_TIME_COLUMNS, *_GRES_COLUMNS, *_FREE_TEXT_COLUMNS)
-        found = {name: table.find(name) for name in names}
-        self._columns = {name: column for name, column in found.items() if column is not None}
+        keys = [column_key(name).replace("_", "") for name in table.header]
+        self._columns = {name: keys.index(name) for name in names if name in keys}
         self.times = TimeReader(options.zone, options.time_format)
         start = self._columns["start"]
         self.times.learn(cells[start] for _, cells in table.preview() if len(cells) > start)
@@ -87,16 +113,21 @@ class _Listing:
         self._first_end_ms: int | None = None
         self._last_ms = 0
         self._cluster = ""
+        self._gpus = lru_cache(maxsize=10_000)(self._parse_gpus)
+        self._free_text = [
+            self._columns[name] for name in _FREE_TEXT_COLUMNS if name in self._columns
+        ]
         if "submit" not in self._columns:
             tally.note("There is no Submit column, so the queue was not measured.")
 
     def job(self, line: int, cells: Sequence[str]) -> Job | None:
         row = self._row(cells)
         job_id = row.get("jobid") or row.get("jobidraw", "")
-        if not job_id[:1].isdigit():
+        match = _JOB_ID.fullmatch(job_id)
+        if not match:
             raise SpellingError(f"{quoted(job_id)} is not a job id")
-        if "." in job_id.partition("[")[0]:
-            self._tally.skip("job step (counted with its job)")
+        if match["step"]:
+            self._tally.skip(_STEP, f"line {line}")
             return None
         self._check_cluster(row.get("cluster", ""))
         submit_ms, start_ms, end_ms = self._read_times(line, row)
@@ -104,10 +135,10 @@ class _Listing:
             self._tally.skip("job that never started")
             return None
         self._widen_period(submit_ms, start_ms, end_ms)
-        listed = (row[name] for name in _GRES_COLUMNS if row.get(name))
-        gpus = self._gpus(next(listed, ""), _tasks(job_id))
+        resources = next(filter(None, map(row.get, _GRES_COLUMNS)), "")
+        gpus = self._gpus(resources, _tasks(job_id) if "[" in job_id else 1)
         if not gpus:
-            self._tally.skip("job with no GPU")
+            self._tally.skip(_NO_GPU)
             return None
         return Job(
             id=printable(job_id),
@@ -134,9 +165,8 @@ class _Listing:
     def _row(self, cells: Sequence[str]) -> dict[str, str]:
         width = len(self._table.header)
         cells = cells[:-1] if len(cells) > width and not cells[-1] else cells
-        free_text = [self._columns[name] for name in _FREE_TEXT_COLUMNS if name in self._columns]
-        if len(cells) > width and free_text:  # sacct does not escape a | in a job's name.
-            at = free_text[0]
+        if len(cells) > width and self._free_text:  # sacct does not escape a | in a job's name.
+            at = self._free_text[0]
             cells = [*cells[: at + 1], *cells[at + 1 + len(cells) - width :]]
         if len(cells) != width:
             raise SpellingError(f"there are {len(cells)} cells for {width} columns")
@@ -153,12 +183,9 @@ class _Listing:
     def _read_times(
         self, line: int, row: dict[str, str]
     ) -> tuple[int | None, int | None, int | None]:
-        submits, starts, ends = (
-            self.times.instants_ms(text)
-            if (text := row.get(name, "")).lower() not in _NO_TIME
-            else ()
-            for name in ("submit", "start", "end")
-        )
+        submits, starts, ends = map(self._instants_ms, map(row.get, ("submit", "start", "end")))
+        if len(submits) == len(starts) == len(ends) == 1 and submits <= starts <= ends:
+            return submits[0], starts[0], ends[0]
         elapsed_ms = _elapsed_ms(row)
         if starts and not ends and elapsed_ms is not None:
             ends = (starts[0] + elapsed_ms,)  # For a running job: when sacct was run.
@@ -180,6 +207,9 @@ class _Listing:
             self._tally.note("Some times lie in an hour that repeats, and may be an hour early.")
         return readings[0]
 
+    def _instants_ms(self, text: str | None) -> tuple[int, ...]:
+        return () if not text or text.lower() in _NO_TIME else self.times.instants_ms(text)
+
     def _widen_period(self, *times_ms: int | None) -> None:
         known = [each for each in times_ms if each]
         self._first_ms = min(self._first_ms or known[0], known[0])
@@ -187,7 +217,7 @@ class _Listing:
         if end_ms := times_ms[-1]:
             self._first_end_ms = min(self._first_end_ms or end_ms, end_ms)
 
-    def _gpus(self, resources: str, tasks: int) -> dict[str, float]:
+    def _parse_gpus(self, resources: str, tasks: int) -> dict[str, float]:
         """By model. The untyped count is the total, so it includes the typed ones."""
         default = self._options.gpu_model or "unknown"
         gpus: dict[str, float] = defaultdict(float)

@@ -86,7 +86,8 @@ class NumberReader:
                 return
 
     def read(self, text: str) -> float:
-        if text.isdigit() and text.isascii() and len(text) < 20:
+        digits = text.replace(".", "", 1) if self._mark == "." else text
+        if digits.isdigit() and digits.isascii() and len(digits) < 20:
             return float(text)
         self.learn([text])
         try:

@@ -4,6 +4,7 @@ import codecs
 import gzip
 import io
 import os
+import re
 import stat
 import sys
 import unicodedata
@@ -35,6 +36,7 @@ _OTHER_FORMATS = (
     (b"BZh9", "compressed with bzip2; unpack it, or use gzip"),
     (b"\x28\xb5\x2f\xfd", "compressed with zstd; unpack it, or use gzip"),
 )
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _BINARY_BYTES = bytes(set(range(32)) - set(b"\t\n\r\f\x1a\x1b"))
 
 
@@ -93,8 +95,8 @@ class TextFile:
                     number = count + 1 + (len(whole) if line is rest else 0)
                     raise self.error(f"a line is over {MAX_LINE_CHARACTERS:,} characters", number)
             count += len(whole)
-            yield from [line + "\n" for line in whole]
-        if rest:
+            yield from [_uncoloured(line) + "\n" for line in whole]
+        if rest := _uncoloured(rest):
             yield rest
 
     def _decoded(self) -> Iterator[str]:
@@ -103,7 +105,7 @@ class TextFile:
             newlines = newlines or io.IncrementalNewlineDecoder(self._decoder(chunk), True)
             # Joined files have marks in the middle, and a crash or a log rotation leaves NULs.
             text = newlines.decode(chunk).replace("\ufeff", "").replace("\0", "")
-            yield unicodedata.normalize("NFC", text)
+            yield unicodedata.normalize("NFC", text.replace("\xa0", " "))
         if newlines:
             yield newlines.decode(b"", final=True)
 
@@ -134,6 +136,11 @@ class TextFile:
         if len(start) - len(start.translate(None, _BINARY_BYTES)) > max(2, len(start) // 50):
             raise self.error("this is binary data, not text")
         return codecs.getincrementaldecoder("utf-8")("stallwatch-windows-1252")
+
+
+def _uncoloured(line: str) -> str:
+    """Output that was copied from a terminal keeps its colour codes."""
+    return _COLOUR.sub("", line) if "\x1b" in line else line
 
 
 def _wide_encoding(head: bytes) -> str | None:

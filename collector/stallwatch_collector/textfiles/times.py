@@ -23,6 +23,8 @@ _CLOCK = re.compile(
 )
 _OFFSET = re.compile(r"(?:UTC|GMT)? ?([+-])(\d\d?)(?::?([0-5]\d))?(?: [A-Z]{3,5})?", re.I)
 _NUMBER = re.compile(r"\d{1,19}(?:[.,]\d+)?(?:[eE]\+?\d\d?)?")
+_MILLISECOND = timedelta(milliseconds=1)
+_UNIX_EPOCH = datetime.fromisoformat("1970-01-01")
 _SPREADSHEET_EPOCH = datetime.fromisoformat("1899-12-30")
 _SPREADSHEET_DAYS = (36_526, 109_575)  # The years 2000 to 2200.
 _JITTER_MS = 5000  # How far rows of one instant may run against a log's order.
@@ -88,7 +90,7 @@ class TimeReader:
             return (round(moment.timestamp() * 1000),)
         if self._zone is None or self._zone is UTC:
             self.assumed_utc = self._zone is None
-            return (round(moment.replace(tzinfo=UTC).timestamp() * 1000),)
+            return ((moment - _UNIX_EPOCH) // _MILLISECOND,)
         first = round(moment.replace(tzinfo=self._zone).timestamp() * 1000)
         second = round(moment.replace(tzinfo=self._zone, fold=1).timestamp() * 1000)
         if second < first:

@@ -69,6 +69,8 @@ def test_a_log_becomes_aligned_windows_in_base_units():
         lambda text: text.replace(", ", ";").replace(".50", ",50").encode("utf-16"),
         lambda text: "GPU log\n\n" + text.replace(HEADER, HEADER.upper()).rstrip(),
         lambda text: text.replace(" W\n", " W\n" + HEADER),
+        lambda text: text.replace("Tesla T4", "\x1b[32mTesla\xa0T4\x1b[0m"),
+        lambda text: text.replace(" W", "").removesuffix("0\n"),
         lambda text: text.replace("2026/03/02", "02.03.2026"),
     ],
 )

@@ -53,6 +53,8 @@ def test_steps_and_jobs_without_gpus_are_skipped():
         HEADER.lower() + JOB.replace("train", 'a|b "c'),
         (HEADER + JOB).replace("|", "\t").replace("T09", " 9").encode("utf-16"),
         HEADER + JOB + JOB[:40],
+        HEADER.replace("JobID", "Job Id") + JOB.replace("train", "one\ntwo\nthree"),
+        HEADER + JOB + JOB.replace("12|", "12,0|"),
     ],
 )
 def test_other_ways_of_saving_give_the_same_job(content):
@@ -87,6 +89,7 @@ def test_a_long_job_that_began_before_the_listing_brings_a_warning():
     [
         ("JobID   Start   End\n------ ----- ---\n", "Use: sacct .* --parsable2"),
         (HEADER + JOB.replace("gres/gpu=2", "cpu=1"), "AccountingStorageTRES"),
+        (HEADER + JOB.replace("12|", "12.0|"), "every JobID is that of a step"),
         (HEADER + JOB.replace("T12", "T08"), "line 2: the job ends before it starts"),
         (f"Cluster|{HEADER}a|{JOB}b|{JOB}", "line 3: the jobs are of two clusters"),
     ],

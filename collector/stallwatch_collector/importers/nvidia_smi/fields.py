@@ -51,13 +51,13 @@ _STATES = {
 }
 _SIGNAL_FIELDS = {name for _, _, names in _SIGNALS for name in names.split()}
 _HEADING = re.compile(r"(.*?)[\s_]*(?:[\[(](.*)[\])])?", re.DOTALL)
-_MAX_REMEMBERED = 20_000
+_MAX_REMEMBERED = 50_000
 
 
 def _field_and_unit(heading: str) -> tuple[str, str]:
     match = _HEADING.fullmatch(heading.strip().casefold())
     assert match
-    return match[1].replace("clocks_throttle_", "clocks_event_"), match[2] or ""
+    return match[1].replace("clocks_throttle_", "clocks_event_"), (match[2] or "").replace(" ", "")
 
 
 def is_header(cells: Sequence[str]) -> bool:
@@ -100,7 +100,9 @@ class _Quantity(Field):
         self._unit = unit or next(iter(units))
 
     def _parse(self, cell: str) -> float:
-        number, unit = split_unit(cell)
+        number, _, unit = cell.partition(" ")
+        if not (number.replace(".", "", 1).isdigit() and unit.isalpha()):
+            number, unit = split_unit(cell)
         unit = unit.lower() or self._unit
         if unit not in self._units:
             raise SpellingError(f"{quoted(cell)} is not a number of {next(iter(self._units))}")

@@ -174,7 +174,8 @@ class _Log:
             return len(cells) < width
         last, before = cells[width - 1], previous[width - 1]
         if before[-1:].isdigit() or not last:
-            return len(last) < len(before) and not last.endswith("]")
+            has_decimals = last[-1:].isdigit() and not last.isdigit()
+            return len(last) < len(before) and not (has_decimals or last.endswith("]"))
         return last[-1] not in (before[-1:], "]") and len(last) < len(before) + 2
 
     def _node(self, cells: Sequence[str]) -> str:

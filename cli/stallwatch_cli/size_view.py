@@ -24,8 +24,8 @@ def print_size(answer: Size) -> None:
     if not in_full:
         draw(console, _workloads_table(answer.workloads))
         console.print()
-    source = "Synthetic data" if answer.synthetic else "Measured"
-    say(console, [f"{source}, from {answer.since} to {answer.until}."], "dim")
+    source = "Synthetic data" if answer.synthetic else "History"
+    say(console, [f"{source} between {answer.since} and {answer.until}."], "dim")
     say(console, answer.notes, "yellow")
 
 

@@ -79,6 +79,12 @@ def test_loading_on_the_main_thread_is_scaled_too_and_calls_for_workers(size):
     assert any("loader workers" in warning for warning in sizing["warnings"])
 
 
+def test_windows_in_which_it_came_or_went_do_not_count(size, database):
+    arriving = starved() | {"holders": [(starved()["holders"][0][0], 0.1)]}
+    ingest(database, window(arriving, gpu(), start_ms=START_MS + 60_000, host=HOST))
+    assert needed(size(starved())["workloads"][0])["cpu"] == pytest.approx(13)
+
+
 def test_a_volume_that_starves_the_gpu_runs_out_first(size):
     calm = dict.fromkeys(("worker_thread_utilization", "feeder_thread_utilization"), 0.05)
     slow_disk = starved(cpu_cores=0.2, worker_cpu_cores=0.15, io_pressure=0.75, **calm)

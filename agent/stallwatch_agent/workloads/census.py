@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from stallwatch_agent.inventory import Gpu, GpuProcess
 from stallwatch_agent.workloads.cgroup_paths import Group
-from stallwatch_agent.workloads.holders import UNKNOWN_HOLDER, Holding, Identity
+from stallwatch_agent.workloads.holders import UNKNOWN_HOLDER, Holding, Identity, Part
 from stallwatch_agent.workloads.kubernetes.names import PodName
 from stallwatch_agent.workloads.kubernetes.pods import Pods
 from stallwatch_agent.workloads.process_table import Process, ProcessTable
@@ -68,8 +68,9 @@ class Census:
             self._there_before = pids
 
         uses: dict[int, _Uses] = {gpu.index: defaultdict(dict) for gpu in gpus}
-        claims = [(part, _SlurmJob(job)) for part, job in self._slurm.claims]
-        for part, holder in (*self._pods.claims, *claims):
+        claims: list[tuple[Part, Hashable]] = [*self._pods.claims]
+        claims += [(part, _SlurmJob(job)) for part, job in self._slurm.claims]
+        for part, holder in claims:
             uses[part.gpu_index][part.slice_uuid].setdefault(holder, Use()).claims += 1
         count = Count()
         gpu_pids: dict[Hashable, set[int] | None] = {}

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 class Observation(NamedTuple):
     gpus: Sequence[Gpu]
-    count: Count
+    holders: Count
     signals: Mapping[Hashable, Mapping[str, float]]
     """Of the workloads whose turn it was."""
 
@@ -42,9 +42,9 @@ def fill_window(window: Window, observations: Sequence[Observation | None], why_
     unknown: dict[int, str] = {}
     observed_ms = sum(span for _, span in made)
     for seen, span in made:
-        identities |= seen.count.identities
-        unknown |= seen.count.unknown
-        for holding in seen.count.holdings:
+        identities |= seen.holders.identities
+        unknown |= seen.holders.unknown
+        for holding in seen.holders.holdings:
             shares[holding.part, holding.workload] += holding.share * span / observed_ms
             holdings[holding.part, holding.workload].append(holding)
 
@@ -79,7 +79,7 @@ def _series(key: Hashable, observations: Sequence[Observation | None]) -> dict[s
     series: dict[str, list[float]] = {}
     unread = 0
     for position, seen in enumerate(observations):
-        if seen is None or key not in seen.count.scopes:
+        if seen is None or key not in seen.holders.scopes:
             unread = 0
         elif (signals := seen.signals.get(key)) is None:
             unread = min(unread + 1, LONGEST_GAP_SAMPLES)

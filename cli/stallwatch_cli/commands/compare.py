@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from stallwatch_cli.options import _Parsed as Parsed
+from stallwatch_cli.options import Parsed
 from stallwatch_cli.printing import draw, new_console, say
 from stallwatch_cli.running.run_files import load_run
 from stallwatch_collector.analysis.runs.comparison import LatencyTarget, compare

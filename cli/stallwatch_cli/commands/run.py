@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from stallwatch_cli.agent_options import sampling_settings, source_options
-from stallwatch_cli.options import _Parsed as Parsed
+from stallwatch_cli.options import Parsed
 from stallwatch_cli.running.command import NOT_EXECUTABLE, NOT_FOUND, Command, end_like
 from stallwatch_cli.running.output_tap import OutputTap
 from stallwatch_collector.analysis.amounts import parse_count, parse_price

@@ -5,8 +5,7 @@ from typing import get_args
 import click
 
 from stallwatch_cli.client import Connect, client_options
-from stallwatch_cli.options import TIME
-from stallwatch_cli.options import _Parsed as Parsed
+from stallwatch_cli.options import TIME, Parsed
 from stallwatch_cli.size_view import print_size
 from stallwatch_collector.analysis.amounts import parse_count, parse_growth
 from stallwatch_collector.analysis.sizing.answer import Size

@@ -33,6 +33,9 @@ _SECONDS = {
     **dict.fromkeys(("ns", "nanos", "nanoseconds"), 1e-9),
 }
 _LIKELY_NAMES = ("latenc", "response_time", "duration", "elapsed", "e2e")
+_REMARK = re.compile(r"^[ \t]*(?:#|//|```).*", re.MULTILINE)
+_JSON_START = re.compile(r"\s*+(?:(?:#|//|```).*+\s*+)*+[\[{]")
+_NOT_SPACE = re.compile(r"\S")
 _SUMMARY_WORDS = {"total", "sum", "mean", "average", "avg", "median", "min", "max"}
 
 
@@ -141,9 +144,13 @@ def _from_table(content: str, name: str, wanted: str | None) -> _Column:
     )
     chosen = _choose(table.header, wanted)
     at = table.header.index(chosen)
+    rows = table.rows()
+    first = list(islice(rows, 1))
+    if first and (unit := "".join(first[0][1][at : at + 1]).strip("[]()")).casefold() in _SECONDS:
+        chosen, first = f"{chosen} {unit}", []  # A row of units below the header.
 
     def cells() -> Iterator[tuple[str, str]]:
-        for line, row in table.rows():
+        for line, row in chain(first, rows):
             if any(row[len(table.header) :]):
                 raise SpellingError(f"line {line}: it has more cells than the header")
             if row[0].casefold().rstrip(":") not in _SUMMARY_WORDS:
@@ -153,11 +160,12 @@ def _from_table(content: str, name: str, wanted: str | None) -> _Column:
 
 
 def _from_json(content: str, wanted: str | None) -> _Column | None:
-    if not content.lstrip().startswith(("[", "{")):
+    if not _JSON_START.match(content):
         return None
+    content = _REMARK.sub("", content)
     documents, decoder, at = [], json.JSONDecoder(), 0
     try:
-        while start := re.compile(r"\S").search(content, at):
+        while start := _NOT_SPACE.search(content, at):
             document, at = decoder.raw_decode(content, start.start())
             documents.append(document)
     except json.JSONDecodeError as error:

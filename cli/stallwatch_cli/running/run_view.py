@@ -1,5 +1,7 @@
 """Prints where a run's time went."""
 
+from collections.abc import Sequence
+
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -30,7 +32,7 @@ def print_run(console: Console, run: Run) -> None:
     grid.add_column(style="dim", no_wrap=True)
     grid.add_column(overflow="fold")
     width = min(_TIMELINE_CELLS, max(console.width - 14, 10))
-    for title, lines in (
+    sections: list[tuple[str, Sequence[str | Text]]] = [
         ("Timeline", [_timeline(run, width)]),
         ("Time", _shares(run)),
         ("Main cause", [text(f"{run.category} ({run.confidence} confidence)", "bold")]),
@@ -38,7 +40,8 @@ def print_run(console: Console, run: Run) -> None:
         ("Advice", [run.advice]),
         ("Gain", [_gain(run)]),
         *_figures(run),
-    ):
+    ]
+    for title, lines in sections:
         for position, line in enumerate(filter(None, lines)):
             grid.add_row("" if position else title, line if isinstance(line, Text) else text(line))
     for segments in console.render_lines(grid, pad=False):
@@ -80,7 +83,7 @@ def _gain(run: Run) -> str:
 
 
 def _figures(run: Run) -> list[tuple[str, list[str]]]:
-    def joined(*parts: str | float | None) -> list[str]:
+    def joined(*parts: object) -> list[str]:
         return [", ".join(part for part in parts if part and isinstance(part, str))]
 
     unit = run.work.unit if run.work else ""

@@ -103,6 +103,6 @@ def render_comparison(answer: Comparison) -> str:
 def _cell(value: Spread | None, format_: Callable[[float], str]) -> str:
     if value is None:
         return MISSING
-    if value.standard_deviation is None or not value.mean:
+    if value.standard_deviation is None or value.standard_deviation <= value.mean / 2000:
         return format_(value.mean)
     return f"{format_(value.mean)} ±{value.standard_deviation / value.mean:.1%}"

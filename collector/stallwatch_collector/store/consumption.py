@@ -33,7 +33,7 @@ def read_consumption(
         query, totals, highest, lowest = _query(connection, selection, node_ids)
         for since_ms, until_ms in stretches:
             for row in connection.execute(query, {"since": since_ms, "until": until_ms}):
-                workload_id, model, windows, *numbers = row
+                workload_id, model, windows, *numbers = list[Any](row)
                 values = iter([None if number is None else float(number) for number in numbers])
                 sums = {name: [next(values) for _ in Total._fields] for name in totals}
                 by_id[workload_id, model].add(
@@ -116,7 +116,7 @@ def _per_instance(connection: sa.Connection, selection: Selection, nodes: list[i
     )
     starved = (
         sa.func.max(sa.case((part.c.category == category.value, 1), else_=0)).label(category.value)
-        for category in (Category.STORAGE, Category.NETWORK, Category.HOST_MEMORY)
+        for category in (Category.CPU, Category.STORAGE, Category.NETWORK, Category.HOST_MEMORY)
     )
     held_gpus, fed_gpus = sa.func.sum(part.c.share), sa.func.sum(part.c.share * fed)
     return (
@@ -144,6 +144,8 @@ def _per_instance(connection: sa.Connection, selection: Selection, nodes: list[i
             part.c.workload_id != 0,
             part.c.busy.is_not(None),
             card.c.counted_ms > 0,
+            # Else it came or went within the window, and its signals cover only that part.
+            (part.c.share > 0.99) | part.c.share_estimated | (part.c.slice_uuid != ""),
             *filters.by_workload(part.c.workload_id, selection),
             *filters.by_name(schema.devices.c.gpu_model, selection.gpu_model),
         )
@@ -195,6 +197,7 @@ def _query(
             * gpus.cards,
             own.workload_cpu_cores - own.workload_worker_cpu_cores,
         ),
+        "cores_when_starved": sa.case((gpus.cpu == 1, own.workload_cpu_cores)),
         "cores_limit": _smaller(own.workload_cpu_limit_cores, own.workload_cpu_allowed_cores),
         "node_cores": host.host_cpu_cores * part_of_node,
         "memory": own.workload_memory_bytes,

@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 from stallwatch_cli.main import cli
 
-FIRST_RELEASE = Path(__file__).with_name("run-version-1.json")
+FIRST_RELEASE = Path(__file__).parents[2] / "formats/run_v1.json"
 
 
 @pytest.fixture

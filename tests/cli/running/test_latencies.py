@@ -33,6 +33,8 @@ def read(tmp_path):
         lines("{s:.4f}", "seconds\n").replace(".", ","),
         lines("{n},{ms},200", "Load test\n\nid,Latency [ms],status\n") + "Total,63125,\n",
         lines("{n},{ms}", "id,latency_ms\n"),
+        lines("{n},{ms}", "id,latency\n,ms\n"),
+        lines('{{"latency_ms": {ms}}}', "# exported\n"),
         lines("{n};{ms}", "id;response time ms\n").replace(".", ",").encode("utf-16"),
         lines('{{"id": {n}, "duration_s": {s}}}'),
         json.dumps([ms / 1000 for ms in MS], indent=1),

@@ -34,7 +34,8 @@ class Kubelet:
         try:
             # A channel for each call: the socket is made anew whenever the kubelet restarts.
             with grpc.insecure_channel(f"unix:{self._socket}", _OPTIONS) as channel:
-                reply: bytes = channel.unary_unary(_LIST)(b"", timeout=_TIMEOUT_SECONDS)
+                call: grpc.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(_LIST)
+                reply = call(b"", timeout=_TIMEOUT_SECONDS)
         except grpc.RpcError as error:
             reason = "permission denied; it needs uid 0" if "denied" in str(error) else None
             raise LookupFailedError(

@@ -18,6 +18,8 @@ class CgroupLayout:
     """By hierarchy, the folder that holds this workload and nothing else."""
     nearly_own: dict[str, str] = field(default_factory=dict)
     """These may also hold the processes that started it, which only wait: stalls are its own."""
+    neighbours: dict[str, Process] = field(default_factory=dict)
+    """By hierarchy, a process that shows the cgroup to be shared."""
     quotas: dict[str, float] = field(default_factory=dict)
     """Cores by folder, for each quota above its GPU processes."""
     memory_limit_bytes: int | None = None
@@ -30,7 +32,11 @@ class CgroupSurvey:
         self._files = files
 
     def layout(
-        self, group: Group | None, members: Collection[Process], leader: Process
+        self,
+        group: Group | None,
+        members: Collection[Process],
+        leader: Process,
+        before: CgroupLayout,
     ) -> CgroupLayout:
         """`leader` is the member whose limits matter: the one that feeds the GPU."""
         layout = CgroupLayout()
@@ -43,10 +49,14 @@ class CgroupSurvey:
                 if levels is not None:
                     folder = chain[min(levels, len(chain) - 1)]
                     layout.own[hierarchy] = layout.nearly_own[hierarchy] = folder
+            elif self._is_still_beside(before.neighbours.get(hierarchy), leader, hierarchy):
+                layout.neighbours[hierarchy] = before.neighbours[hierarchy]
             elif (others := self._others(chain, members)) is not None:
                 if not others:
                     layout.own[hierarchy] = chain[0]
-                if others <= {process.pid for process in self._table.ancestors(leader)}:
+                if neighbours := others - {each.pid for each in self._table.ancestors(leader)}:
+                    layout.neighbours[hierarchy] = self._table.processes[min(neighbours)]
+                else:
                     layout.nearly_own[hierarchy] = chain[0]
         layout.quotas = dict(self._limits("cpu", leader, self._quota_cores))
         limits = self._limits("memory", leader, self._memory_limit)
@@ -57,6 +67,14 @@ class CgroupSurvey:
         path = process.placement.paths.get(hierarchy)
         folder = path and self._folders.locate(hierarchy, path, process.pid)
         return self._folders.with_ancestors(hierarchy, folder) if folder else []
+
+    def _is_still_beside(self, neighbour: Process | None, leader: Process, hierarchy: str) -> bool:
+        """Far cheaper than cgroup.procs, for which the kernel walks every thread of a session."""
+        return (
+            neighbour is not None
+            and self._table.look_up(neighbour.pid) is neighbour
+            and neighbour.placement.paths.get(hierarchy) == leader.placement.paths[hierarchy]
+        )
 
     def _others(self, chain: list[str], members: Collection[Process]) -> set[int] | None:
         """Who else is in the cgroup; None if it is the whole host's, or lacks some members."""

@@ -28,14 +28,14 @@ class CgroupSignals:
     def __init__(self, sysfs: Path, files: KernelFiles) -> None:
         self._sysfs = sysfs
         self._files = files
-        self._layout = CgroupLayout()
+        self.layout = CgroupLayout()
         self._counters = Counters()
         self._throttling: dict[str, tuple[int, int]] = {}
 
     def use(self, layout: CgroupLayout) -> None:
-        if (layout.own, layout.nearly_own) != (self._layout.own, self._layout.nearly_own):
+        if (layout.own, layout.nearly_own) != (self.layout.own, self.layout.nearly_own):
             self._counters = Counters()
-        self._layout = layout
+        self.layout = layout
 
     def read(self, now: float, *, with_io: bool) -> dict[str, float]:
         signals = self._limits()
@@ -50,13 +50,13 @@ class CgroupSignals:
 
     def _limits(self) -> dict[str, float]:
         signals: dict[str, float] = {}
-        if self._layout.memory_limit_bytes:
-            signals["workload_memory_limit_bytes"] = self._layout.memory_limit_bytes
-        if self._layout.quotas:
-            signals["workload_cpu_limit_cores"] = min(self._layout.quotas.values())
+        if self.layout.memory_limit_bytes:
+            signals["workload_memory_limit_bytes"] = self.layout.memory_limit_bytes
+        if self.layout.quotas:
+            signals["workload_cpu_limit_cores"] = min(self.layout.quotas.values())
         before, self._throttling = self._throttling, {}
         shares = []
-        for folder in self._layout.quotas:
+        for folder in self.layout.quotas:
             if match := _PERIODS.search(self._files.read(f"{folder}/cpu.stat") or b""):
                 periods, throttled = self._throttling[folder] = int(match[1]), int(match[2])
                 if folder in before and periods >= before[folder][0]:
@@ -68,7 +68,7 @@ class CgroupSignals:
         return signals
 
     def _cpu_seconds(self) -> dict[str, float]:
-        own = self._layout.own
+        own = self.layout.own
         if UNIFIED in own and (match := _USAGE.match(self._read(own[UNIFIED], "cpu.stat"))):
             return {"workload_cpu_cores": int(match[1]) / 1e6}
         if "cpuacct" in own and (nanoseconds := self._read(own["cpuacct"], "cpuacct.usage")):
@@ -76,7 +76,7 @@ class CgroupSignals:
         return {}
 
     def _stalled_seconds(self) -> dict[str, float]:
-        folder = self._layout.nearly_own.get(UNIFIED)
+        folder = self.layout.nearly_own.get(UNIFIED)
         if folder is None:
             return {}
         return {
@@ -86,8 +86,8 @@ class CgroupSignals:
         }
 
     def _memory(self, signals: dict[str, float], counters: dict[str, float]) -> None:
-        hierarchy = "memory" if "memory" in self._layout.nearly_own else UNIFIED
-        folder = self._layout.nearly_own.get(hierarchy)
+        hierarchy = "memory" if "memory" in self.layout.nearly_own else UNIFIED
+        folder = self.layout.nearly_own.get(hierarchy)
         if folder is None:
             return
         pattern = _MEMORY_V2 if hierarchy == UNIFIED else _MEMORY_V1
@@ -100,13 +100,13 @@ class CgroupSignals:
         shared = stat.get(b"shmem", 0)  # Counted among the files, though it cannot be dropped.
         cache = stat.get(b"file", stat.get(b"cache", 0))
         signals["workload_memory_cache_bytes"] = max(cache - shared, 0)
-        if hierarchy in self._layout.own:
+        if hierarchy in self.layout.own:
             signals["workload_memory_bytes"] = anonymous + shared
             if b"pgmajfault" in stat:
                 counters["workload_major_faults_per_second"] = stat[b"pgmajfault"]
 
     def _io_bytes(self) -> dict[str, float]:
-        own = self._layout.own
+        own = self.layout.own
         if "blkio" in own:
             text = self._files.read(f"{own['blkio']}/blkio.throttle.io_service_bytes_recursive")
         else:

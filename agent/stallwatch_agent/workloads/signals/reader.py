@@ -117,7 +117,8 @@ class SignalReader:
             return
         leader = workload.leader = self._leader(workload.members, scope)
         self._table.look_up(leader.pid)
-        workload.cgroups.use(self._survey.layout(scope.group, workload.members, leader))
+        cgroups = workload.cgroups
+        cgroups.use(self._survey.layout(scope.group, workload.members, leader, cgroups.layout))
         workload.network.follow(leader.pid)
 
     def _leader(self, members: list[Process], scope: Scope) -> Process:

@@ -7,7 +7,7 @@ from stallwatch_agent.workloads.process_table import TICKS_PER_SECOND, Stat, par
 
 _MOST_WATCHED = 6  # Beside the main thread.
 _MOST_SCANNED = 32
-_SCAN_EVERY_READS = 10
+_SCAN_EVERY_READS = 20
 _QUIET = 0.0005  # Of a core. A thread that waits on a slow disk runs little more than this.
 _HOT = 0.5
 _NEVER_BLOCKED = 0.9

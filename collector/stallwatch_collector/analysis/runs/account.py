@@ -88,7 +88,7 @@ class RunAccount:
             if category == categories[0].category
         ]
         cause = max(causes, key=lambda each: each.seconds, default=_Cause(_TOO_SHORT))
-        sureness = cause.by_confidence or {Confidence.LOW: 1.0}
+        sureness: dict[str, float] = cause.by_confidence or {Confidence.LOW: 1.0}
         metered = [card.joules * card.share for card in gpus if card.joules is not None]
         peaks = [card.peak_memory_bytes for card in gpus if card.peak_memory_bytes is not None]
         is_measured = gpus and self._measured_seconds

@@ -19,7 +19,7 @@ def format_latency(seconds: float) -> str:
 def format_energy(joules: float) -> str:
     if joules >= 3.6e6:
         return f"{significant(joules / 3.6e6)} kWh"
-    return f"{significant(joules / 3600)} Wh" if joules >= 3600 else f"{significant(joules)} J"
+    return f"{significant(joules / 3600)} Wh" if joules >= 36 else f"{significant(joules)} J"
 
 
 def format_cost(amount: float, currency: str) -> str:

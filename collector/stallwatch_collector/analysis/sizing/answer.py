@@ -40,7 +40,9 @@ class Sizing(BaseModel):
     cluster: str | None = None
     kind: str | None = None
     owner: str | None = None
-    workload: str | None = Field(None, description="Null in a total over several workloads.")
+    workload: str | None = Field(
+        default=None, description="Null in a total over several workloads."
+    )
     measured_gpu_hours: float = Field(description="Time in which the GPU worked at all.")
     gpu_busy: float | None
     needs: list[Need]
@@ -67,7 +69,9 @@ class Size(BaseModel):
     since: str | None = None
     until: str | None = None
     synthetic: bool = False
-    totals: list[Sizing] = Field([], description="By GPU model, where several workloads ran on it.")
-    workloads: list[Sizing] = Field([], description="Those with the most GPU time first.")
+    totals: list[Sizing] = Field(
+        default=[], description="By GPU model, where several workloads ran on it."
+    )
+    workloads: list[Sizing] = Field(default=[], description="Those with the most GPU time first.")
     estimate: Estimate | None = None
     notes: list[str] = []

@@ -183,6 +183,13 @@ def _doubts(used: Consumption, its_needs: Sequence[Need], busy: float) -> list[s
             f"{significant(main)} of those cores are for work that one thread does now: "
             "more cores help only once loader workers share it."
         )
+    elif used.total("cores_when_starved").held_gpu_seconds > time / 2 and (
+        0 < (its_needs[0].load or 0) <= 1
+    ):
+        doubts.append(
+            "It has enough cores, yet its GPU waited for CPU work: it uses too few of them, or a "
+            "neighbour takes them. `stallwatch explain` says which."
+        )
     if used.total("memory_when_starved").held_gpu_seconds > time / 10:
         doubts.append("It waited for host memory, so it needs more than it could be seen to use.")
     if used.total("network").held_gpu_seconds > 2 * used.total("own_network").held_gpu_seconds:

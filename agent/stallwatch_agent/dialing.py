@@ -100,7 +100,9 @@ def explain(error: grpc.aio.AioRpcError, settings: UplinkSettings) -> str:
     if error.code() == grpc.StatusCode.UNIMPLEMENTED:
         return f"{settings.collector} is not a stallwatch collector's gRPC port"
     # gRPC nests its causes; the innermost says what happened.
-    cause = re.sub(r".*(?:last error: \w+: |ipv[46]:\S+ |remote host: |connect: )", "", details)
+    cause = re.sub(
+        r".*(?:last error: \w+: |ipv[46]:\S+ |remote host: |connect: |SO_ERROR\): )", "", details
+    )
     if re.search("refused|route|unreachable|time[d ]*out|timeout", cause, re.IGNORECASE):
         hint = "check --collector"
     elif settings.tls:

@@ -1,0 +1,197 @@
+"""Agents and a collector, each in a network namespace and on a small disk of its own."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import uuid
+from pathlib import Path
+
+from tests.support import needs
+from tests.support.nvml import StandInNvml
+from tests.support.postgres import PASSWORD, Postgres
+from tests.support.processes import STALLWATCH, running, wait_for
+
+WRITE_TOKEN, READ_TOKEN = "s3cret-for-writing-windows", "s3cret-for-reading-reports"
+
+
+def run(*command):
+    subprocess.run([str(part) for part in command], check=True)
+
+
+class Disk:
+    def __init__(self, stack, folder, size):
+        self.folder = folder
+        folder.mkdir(parents=True)
+        run("mount", "-t", "tmpfs", "-o", f"size={size},mode=700", "tmpfs", folder)
+        stack.callback(run, "umount", "--lazy", folder)
+
+    @contextlib.contextmanager
+    def full(self):
+        with (
+            open(self.folder / "filler", "wb", buffering=0) as filler,
+            contextlib.suppress(OSError),
+        ):
+            while True:
+                filler.write(bytes(2**20))
+        yield
+        (self.folder / "filler").unlink()
+
+
+class Machine:
+    """One program in a network namespace, which ends with the test even if that is killed."""
+
+    def __init__(self, stack, folder):
+        self.folder, self.log = folder, folder / "log"
+        folder.mkdir(parents=True)
+        holder = ["unshare", "--net", "sh", "-c", "echo; exec cat"]
+        self._holder = stack.enter_context(subprocess.Popen(holder, stdin=-1, stdout=-1))
+        self._holder.stdout.readline()
+        self.namespace = self._holder.pid
+        self._inside = ["nsenter", f"--net=/proc/{self.namespace}/ns/net"]
+        self.ip("link set lo up")
+        self.command = self.process = None
+        self.log.touch()
+        self._log_start = 0
+        self._running = contextlib.ExitStack()
+
+    def ip(self, arguments):
+        run(*self._inside, "ip", *arguments.split())
+
+    def wait_for_log(self, text):
+        """Since it was last started."""
+
+        def logged():
+            assert self.process.poll() is None, self.log.read_text()
+            return text.encode() in self.log.read_bytes()[self._log_start :]
+
+        wait_for(logged, repr(text))
+
+    def start(self):
+        self._log_start = self.log.stat().st_size
+        self.process = self._running.enter_context(
+            running([*self._inside, *self.command], self.log)
+        )
+
+    def stop(self):
+        self._running.close()
+
+    def kill(self):
+        assert self.process.poll() is None, self.log.read_text()
+        self.process.send_signal(signal.SIGKILL)
+        self.process.wait()
+        self.stop()
+
+
+class Agent(Machine):
+    def __init__(self, stack, folder, number, node, flags, clock_seconds):
+        super().__init__(stack, folder)
+        self.number = number
+        self.disk = Disk(stack, folder / "data", "8m")
+        self.nvml = StandInNvml.create(folder / "nvml", 2, utilization=0.8, sm_activity=0.7)
+        self.nvml.gpus[0].set_processes([os.getpid()])
+        self.ledger = folder / "ledger"
+        self.ledger.mkdir()
+        self.clock_seconds = 0
+        self.step_clock(clock_seconds)
+        self.command = [sys.executable, Path(__file__).with_name("faults_agent.py"), self.ledger]
+        self.command += ["agent", "--collector", f"10.0.{number}.1:7410", "--node", node]
+        self.command += ["--data-dir", self.disk.folder, "--write-token", WRITE_TOKEN]
+        self.command += ["--nvml-library", self.nvml.library, "--procfs", self._own_boot(), *flags]
+        stack.callback(self.stop)
+
+    def _own_boot(self):
+        procfs = self.folder / "proc"
+        (procfs / "sys/kernel/random").mkdir(parents=True)
+        (procfs / "sys/kernel/random/boot_id").write_text(str(uuid.uuid4()))
+        for name in ("stat", "meminfo", "vmstat", "diskstats", str(os.getpid())):
+            (procfs / name).symlink_to(f"/proc/{name}")
+        return procfs
+
+    def step_clock(self, seconds):
+        self.clock_seconds += seconds
+        (self.ledger / "clock.new").write_text(str(self.clock_seconds))
+        (self.ledger / "clock.new").replace(self.ledger / "clock")
+
+    def records(self):
+        return sorted(self.disk.folder.glob("spool/*.window"))
+
+    def payloads(self, kind="spooled"):
+        return [path.read_bytes() for path in self.ledger.glob(f"*.{kind}")]
+
+    def wait_for_windows(self, count):
+        def made():
+            assert self.process.poll() is None, self.log.read_text()
+            return len(list(self.ledger.glob("*.spooled")))
+
+        before = made()
+        wait_for(lambda: made() >= before + count, f"{count} more windows")
+
+    def wait_for_delivery(self):
+        waiting = set(self.records())
+        wait_for(lambda: waiting.isdisjoint(self.records()), "the spool to be sent", 120)
+
+    def leave(self):
+        """Stops in good order, with nothing left in the spool."""
+        for _ in range(5):
+            self.wait_for_windows(1)
+            self.wait_for_delivery()
+            self.stop()
+            assert self.process.returncode == 0, self.log.read_text()
+            if not self.records():
+                return
+            self.start()
+        raise AssertionError("the last window never reached the collector")
+
+
+class Lab:
+    def __init__(self, stack, folder, engine):
+        needs.root()
+        for program in ("ip", "unshare", "nsenter"):
+            needs.program(program)
+        self._stack, self._folder = stack, folder
+        self.agents = []
+        self.collector = Machine(stack, folder / "collector")
+        self.database_disk = Disk(stack, folder / "database", "256m")
+        self.postgres = None
+        self.database_url = inside_url = f"sqlite:///{self.database_disk.folder}/stallwatch.db"
+        if engine == "postgresql":
+            # The collector's namespace has no route to the server, but it sees its socket.
+            sockets = self.database_disk.folder
+            self.postgres = Postgres(sockets, [f"unix_socket_directories={sockets}"])
+            self.postgres.start()
+            stack.callback(self.postgres.stop)
+            self.database_url = self.postgres.url()
+            inside_url = f"postgresql://stallwatch:{PASSWORD}@/postgres?host={sockets}&port={self.postgres.port}"
+        self.collector.command = [*STALLWATCH, "collector", "--grpc", "0.0.0.0:7410"]
+        self.collector.command += ["--db", inside_url, "--data-dir", folder / "collector"]
+        self.collector.command += ["--write-token", WRITE_TOKEN, "--read-token", READ_TOKEN]
+        stack.callback(self.collector.stop)
+
+    def add_agent(self, node, *flags, clock_seconds=0):
+        n = len(self.agents)
+        flags = flags or ("--interval", "0.1s", "--window", "0.2s")
+        agent = Agent(self._stack, self._folder / f"agent{n}", n, node, flags, clock_seconds)
+        self.collector.ip(f"link add to{n} type veth peer name eth0 netns {agent.namespace}")
+        self.collector.ip(f"address add 10.0.{n}.1/24 dev to{n}")
+        self.collector.ip(f"link set to{n} up")
+        agent.ip(f"address add 10.0.{n}.2/24 dev eth0")
+        agent.ip("link set eth0 up")
+        self.agents.append(agent)
+        agent.start()
+        return agent
+
+    def wait_for_collector(self):
+        """One that starts without its database exits, and relies on being started again."""
+        self.collector.wait_for_log("0.0.0.0:7410")
+
+    def silence_connection(self, agent):
+        """As when a gateway forgets a flow: it stays dead without a word, and new ones work."""
+        n = agent.number
+        self.collector.ip(f"route add blackhole 10.0.{n}.2/32")
+        agent.ip(f"address add 10.0.{n}.3/24 dev eth0")
+        agent.ip(f"route add 10.0.{n}.1/32 dev eth0 src 10.0.{n}.3")
+
+    def logs(self):
+        return "".join(machine.log.read_text() for machine in (self.collector, *self.agents))

@@ -4,6 +4,7 @@ import contextlib
 import mmap
 import os
 import random
+import statistics
 import subprocess
 import sys
 import time
@@ -16,6 +17,7 @@ from benchmarks.accuracy.scenarios import Cause, Job, Loading
 
 DATA_BYTES = 64 * 2**20
 _MEMORY_LIMIT_BYTES = 48 * 2**20
+_UNCACHED_SHARE = 0.4  # Of the data, under that limit.
 _VOLUME_BYTES_PER_SECOND = 8_000_000
 _LINK_BYTES_PER_SECOND = 10_000_000
 _SERVER = "10.0.0.1:7400"
@@ -44,6 +46,7 @@ def induce(
     waits_for_each_step = takes_turns or job.sync != "sleep" or is_rank
     overlap = job.loading is Loading.OVERLAPPED or not waits_for_each_step
     spinning_cores = job.busy if job.sync == "spin" and not overlap else 0
+    loaders = _WORKERS.get(job.loading, 1)
     prefix: list[str] = []
     options: dict[str, object] = {
         "step-seconds": step,
@@ -72,7 +75,7 @@ def induce(
             options["read-bytes"] = round(_VOLUME_BYTES_PER_SECOND * period)
         case Cause.MEMORY:
             group.limit_memory(_MEMORY_LIMIT_BYTES)
-            options["touch-pages"] = _pages_touched_in(load_seconds, group, bench)
+            options["touch-pages"] = _pages_touched_in(load_seconds * loaders, group, bench)
         case Cause.LOSSY_LINK | Cause.QUEUED_LINK:
             prefix = _behind_link(job.cause, bench)
             options["fetch-bytes"] = round(_LINK_BYTES_PER_SECOND * load_seconds)
@@ -89,7 +92,7 @@ def induce(
             options["checkpoint-bytes"] = round(3 * bench.window_seconds * _VOLUME_BYTES_PER_SECOND)
             options["background-checkpoint"] = job.cause is Cause.BACKGROUND_CHECKPOINT
     if job.cause in (Cause.REQUESTS, Cause.FETCHED_REQUESTS, Cause.STREAM):
-        options["request-seconds"] = period * (_WORKERS.get(job.loading) or 1)
+        options["request-seconds"] = period * loaders
     return prefix, options | {"server": _SERVER}
 
 
@@ -98,14 +101,14 @@ def _pages_touched_in(seconds: float, group: Cgroup, bench: Bench) -> int:
     data = bench.work / "data"
     file = os.open(data, os.O_RDONLY | os.O_DIRECT)
     os.posix_fadvise(file, 0, 0, os.POSIX_FADV_DONTNEED)
-    page, reads = mmap.mmap(-1, mmap.PAGESIZE), 500
-    began = time.monotonic()
-    for _ in range(reads):
+    page, read_seconds = mmap.mmap(-1, mmap.PAGESIZE), []
+    for _ in range(300):
+        began = time.monotonic()
         os.preadv(file, [page], random.randrange(DATA_BYTES // len(page)) * len(page))
-    fault_seconds = (time.monotonic() - began) / reads
+        read_seconds.append(time.monotonic() - began)
     os.close(file)
     subprocess.run([*group.command(), "cat", data], stdout=subprocess.DEVNULL, check=True)
-    return max(1, round(seconds / fault_seconds / 0.5))  # About half of the file is not cached.
+    return max(1, round(seconds / statistics.median(read_seconds) / _UNCACHED_SHARE))
 
 
 def _behind_link(cause: Cause, bench: Bench) -> list[str]:

@@ -70,7 +70,7 @@ def record(scenarios: Sequence[Scenario], pace: Pace, work: Path) -> list[Case]:
         lab = stack.enter_context(Cgroup.own().child(f"stallwatch-accuracy-{os.getpid()}"))
         services = stack.enter_context(lab.child("services"))
         lab.weigh_cpu(100)  # Whatever else runs on this machine must not become a cause.
-        services.weigh_cpu(100)
+        services.weigh_cpu(4)
         watchers = list(_start_watching(stack, services, pace, work))
         played = []
         for number, scenario in enumerate(scenarios, 1):

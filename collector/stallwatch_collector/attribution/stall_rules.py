@@ -38,7 +38,6 @@ class Diagnosis(NamedTuple):
     suspects: list[Suspect]
     missing: list[str]
     """What could not be read of the workload, in words."""
-    received_bytes_per_second: float
 
 
 def diagnose(
@@ -50,6 +49,7 @@ def diagnose(
         it_queues_for_cores,
         it_thrashes,
         it_waits_for_files,
+        a_loader_waits_beside_running_threads,
         its_link_is_the_limit,
     )
     suspects = [suspect for rule in rules if (suspect := rule(own, host, limits))] if own else []
@@ -60,7 +60,7 @@ def diagnose(
             evidence = (*suspect.evidence, "these figures are the host's, not the workload's own")
             suspects.append(suspect._replace(confidence=Confidence.LOW, evidence=evidence))
     missing = [what for name, what in _FOR_CERTAINTY.items() if name not in own]
-    return Diagnosis(suspects, missing, own.get(_RECEIVED, 0.0))
+    return Diagnosis(suspects, missing)
 
 
 def quota_stops_it(own: Means, host: Means, limits: Thresholds) -> Suspect | None:
@@ -153,6 +153,22 @@ def it_waits_for_files(own: Means, host: Means, limits: Thresholds) -> Suspect |
     else:
         fix = advice.FASTER_NFS if on_nfs else advice.FASTER_READS
     return Suspect(Category.STORAGE, waited, confidence, tuple(evidence), fix, measured)
+
+
+def a_loader_waits_beside_running_threads(
+    own: Means, host: Means, limits: Thresholds
+) -> Suspect | None:
+    """The kernel averages pressure over the cores in use, so running threads dilute it.
+
+    One thread that waits for a share s, beside c running cores, shows as s * s / (s + c).
+    """
+    pressure, cores = own.get("workload_io_pressure", 0.0), own.get("workload_cpu_cores", 0.0)
+    waits = it_waits_for_files(own, host, limits) if pressure >= limits.least_stall else None
+    if waits is None or not waits.measured:
+        return None
+    undiluted = (pressure + math.sqrt(pressure * (pressure + 4 * cores))) / 2
+    stalled = min(undiluted, 1 - own.get("workload_worker_thread_utilization", 0.0))
+    return waits._replace(stalled=stalled, confidence=Confidence.MEDIUM, measured=False)
 
 
 def its_link_is_the_limit(own: Means, host: Means, limits: Thresholds) -> Suspect | None:

@@ -23,7 +23,7 @@ def workers_cannot_keep_up(own: Means, busy: float, limits: Thresholds) -> Suspe
     ran = own.get("workload_worker_thread_utilization", 0.0)
     if ran >= limits.hot_thread:
         confidence = Confidence.HIGH
-    elif _takes_turns(ran, busy, limits):
+    elif takes_turns(ran, own, busy, limits):
         confidence = Confidence.MEDIUM
     else:
         return None
@@ -43,7 +43,7 @@ def main_thread_cannot_keep_up(own: Means, busy: float, limits: Thresholds) -> S
     process = own.get("workload_cpu_cores", 0.0) - own.get("workload_worker_cpu_cores", 0.0)
     if ran >= limits.hot_thread:  # Never sure: a thread that polls for input looks the same.
         beyond, confidence = ran - busy, Confidence.MEDIUM
-    elif _takes_turns(ran, busy, limits) and abs(ran - (1 - busy)) < abs(ran - busy):
+    elif takes_turns(ran, own, busy, limits) and not _only_spun(ran, own, busy, limits):
         beyond = ran
         confidence = Confidence.HIGH if ran > busy + 2 * limits.thread_match else Confidence.MEDIUM
     elif abs(process - 1) <= limits.thread_match:
@@ -89,7 +89,20 @@ def uses_all_its_cores(own: Means, limits: Thresholds) -> bool:
     return any(cores and used >= limits.saturated * cores for cores in ceilings)
 
 
-def _takes_turns(ran: float, busy: float, limits: Thresholds) -> bool:
-    """Without prefetching, the loader runs just while the GPU waits."""
+def takes_turns(ran: float, own: Means, busy: float, limits: Thresholds) -> bool:
+    """Without prefetching, the loader runs or queues for a core just while the GPU waits."""
     wait = 1 - busy
-    return ran >= limits.clearly_explained_wait * wait and abs(ran - wait) <= limits.thread_match
+    close_enough = min(limits.thread_match, (1 - limits.clearly_explained_wait) * wait)
+    if ran < limits.explained_wait * wait or ran > wait + limits.thread_match:
+        return False
+    return _distance(ran, own, wait) <= close_enough
+
+
+def _only_spun(ran: float, own: Means, busy: float, limits: Thresholds) -> bool:
+    """With the GPU half busy, both readings fit; spinning is CUDA's default."""
+    return _distance(ran, own, busy) <= min(_distance(ran, own, 1 - busy), limits.thread_match)
+
+
+def _distance(ran: float, own: Means, share: float) -> float:
+    """How far `share` lies outside the time for which the thread may have wanted a core."""
+    return max(ran - share, share - ran - own.get("workload_cpu_pressure", 0.0), 0.0)

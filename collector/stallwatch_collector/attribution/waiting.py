@@ -4,9 +4,8 @@ from stallwatch_collector.attribution import advice
 from stallwatch_collector.attribution.activity import Activity
 from stallwatch_collector.attribution.gpu_rules import pcie_suspect
 from stallwatch_collector.attribution.node import Node
-from stallwatch_collector.attribution.stall_rules import Diagnosis
 from stallwatch_collector.attribution.suspects import Suspect, at_most, best_explanation
-from stallwatch_collector.attribution.thread_rules import thread_suspects
+from stallwatch_collector.attribution.thread_rules import takes_turns, thread_suspects
 from stallwatch_collector.summary import DeviceSummary, WorkloadSummary
 from stallwatch_collector.verdict import Verdict
 from stallwatch_collector.vocabulary import Category, Confidence
@@ -28,7 +27,7 @@ def judge_waiting(
         suspects = [suspect for suspect in suspects if suspect.confidence is not Confidence.LOW]
     cause = best_explanation(suspects, 1 - busy, limits)
     if cause is None:
-        return _nothing_stalled(node, gpu, diagnosis, suspects, siblings)
+        return _nothing_stalled(node, gpu, workload, suspects)
     confidence = cause.confidence
     if did_nothing or (diagnosis.missing and not cause.measured):
         confidence = at_most(confidence, Confidence.MEDIUM)
@@ -37,9 +36,10 @@ def judge_waiting(
 
 
 def _nothing_stalled(
-    node: Node, gpu: Activity, diagnosis: Diagnosis, suspects: list[Suspect], siblings: int
+    node: Node, gpu: Activity, workload: WorkloadSummary | None, suspects: list[Suspect]
 ) -> Verdict:
-    limits, busy = node.limits, gpu.utilization
+    limits, busy, diagnosis = node.limits, gpu.utilization, node.diagnosis(workload)
+    own = workload.readings.means if workload else {}
     evidence = [gpu.describe_busy()]
     blind = "CPU time" in diagnosis.missing
     confidence = Confidence.HIGH
@@ -55,12 +55,17 @@ def _nothing_stalled(
     if nearest and nearest.stalled >= limits.explained_wait * (1 - busy) / 2:
         evidence.append(f"{nearest.category} explains a part: {nearest.evidence[0]}")
         confidence = at_most(confidence, Confidence.MEDIUM)
-    if diagnosis.received_bytes_per_second >= limits.bulk_bytes_per_second:
-        rate = format_bytes(diagnosis.received_bytes_per_second)
-        evidence.append(f"it received {rate}/s, and a slow sender would look the same")
+    if takes_turns(ran := own.get("workload_feeder_thread_utilization", 0.0), own, busy, limits):
+        evidence.append(f"the thread that drives the GPU ran {ran:.0%}, most likely spinning")
+        confidence = at_most(confidence, Confidence.MEDIUM)
+    received = own.get("workload_network_rx_bytes_per_second", 0.0)
+    if received >= limits.bulk_bytes_per_second:
+        evidence.append(
+            f"it received {format_bytes(received)}/s, and a slow sender would look the same"
+        )
         confidence = at_most(confidence, Confidence.MEDIUM)
     if busy < limits.idle_utilization:
-        fix = advice.REQUEST_FEWER_GPUS if siblings else advice.RELEASE_GPU
+        fix = advice.REQUEST_FEWER_GPUS if node.fed_gpus(workload) else advice.RELEASE_GPU
         confidence = Confidence.MEDIUM if confidence is Confidence.LOW else confidence
         return Verdict(Category.IDLE, confidence, tuple(evidence), fix, busy)
     fix = advice.MORE_WORK

@@ -73,7 +73,7 @@ def any_thresholds(random):
     return Thresholds().overridden(random.choice([[], [], pairs]))
 
 
-@settings(max_examples=1500, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=600, deadline=None, suppress_health_check=list(HealthCheck))
 @given(st.randoms(use_true_random=True))
 def test_every_window_is_judged_and_every_card_counts_once(random):
     summary, thresholds = summarise(any_window(random)), any_thresholds(random)

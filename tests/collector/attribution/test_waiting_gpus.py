@@ -36,6 +36,11 @@ CAUSES = {
         "faster storage",
         READING | {"feeder_thread_utilization": 1},
     ),
+    "pressure diluted by running threads": (
+        "storage",
+        "faster storage",
+        READING | {"io_pressure": 0.15, "cpu_cores": 2},
+    ),
     "a checkpoint": ("storage", "checkpoints", {"io_pressure": 0.7, "write_bytes_per_second": 1e9}),
     "NFS without pressure": ("storage", "file server", {"blocked_threads": 2, "host": NFS}),
     "a data set larger than the cache": (

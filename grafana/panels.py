@@ -42,7 +42,7 @@ def figure(
     title: str,
     description: str,
     query: str,
-    unit: str = "short",
+    unit: str = "locale",
     *,
     decimals: int = 0,
     red_from: float | None = None,
@@ -92,6 +92,8 @@ def lines(
         .unit(unit)
         .no_value("Not reported")
     )
+    if unit == "percentunit":
+        panel.axis_soft_max(1)  # A series of zeros would otherwise get an axis up to 10,000%.
     _add_targets(panel, queries, instant=False)
     _frame(panel, title, description, width, height)
     return panel
@@ -190,7 +192,9 @@ def ranking(
         if label == "category":
             settings["mappings"] = [_category_mapping(by_code=False)]
             settings["custom.cellOptions"] = {"type": "color-background", "mode": "basic"}
-            settings["custom.minWidth"] = 180
+            settings["custom.minWidth"] = 195
+        if label.startswith(("node", "workload")):
+            settings["custom.minWidth"] = 160
         if label == "advice":
             settings |= {"custom.minWidth": 420, "custom.inspect": True}
         if links and label in links:

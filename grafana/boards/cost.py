@@ -29,20 +29,17 @@ def _headlines() -> list[Panel]:
             "Yearly saving ($currency)",
             "What the cheapest mix saves against what you do today.",
             q.total(_plan("yearly_saving")),
-            "locale",
         ),
         figure("Servers to buy", "What the cheapest mix needs.", q.total(_plan("servers_to_buy"))),
         figure(
             "Cost, 30 days ($currency)",
             "The price of all observed GPU time, free GPUs included.",
             q.past_month("usage", "cost", q.CLUSTER),
-            "locale",
         ),
         figure(
             "Lost cost, 30 days ($currency)",
             "The price of held GPU time in which the GPU did not compute.",
             q.past_month("usage", "lost_cost", q.CLUSTER),
-            "locale",
         ),
     ]
 
@@ -60,6 +57,7 @@ def _answer() -> list[Panel]:
         "rent_all": "Rent all",
         "own_all": "Own all",
     }
+    breakdown = q.total(_plan("cost_breakdown", by="gpu_model, part"), "part")
     return [
         ranking(
             "Rent or buy ($currency)",
@@ -67,6 +65,7 @@ def _answer() -> list[Panel]:
             "in use. A provisional answer rests on little data: `stallwatch rent-vs-buy` says why.",
             labels,
             _money("Yearly cost", advised("yearly_cost", 'plan="best"')),
+            Column("Servers to buy", advised("servers_to_buy")),
             _money("Upfront", advised("upfront_cost")),
             Column("Reserved GPUs", advised("reserved_gpus")),
             Column("Break-even", advised("break_even_ratio"), "percentunit", 0),
@@ -85,30 +84,36 @@ def _answer() -> list[Panel]:
         bars(
             "What the cheapest mix pays for, yearly ($currency)",
             "Its yearly cost in parts, over the chosen models.",
-            {"{{part}}": q.total(_plan("cost_breakdown", by="gpu_model, part"), "part")},
+            {"{{part}}": f"sort_desc({breakdown})"},
             width=12,
         ),
     ]
 
 
 def _basis() -> list[Panel]:
+    def by_reading(reading: str) -> Column:
+        return _money(reading.capitalize(), _plan("reading_yearly_cost", f'reading="{reading}"'))
+
+    def bounds(title: str, name: str) -> list[Column]:
+        return [_money(f"{title}, {end}", _plan(name, f'bound="{end}"')) for end in ("low", "high")]
+
     return [
         ranking(
-            "If the waiting were fixed ($currency)",
-            "Mean demand and the cheapest yearly cost, where demand is the GPU time held, "
-            "that less idle time (active), or only the time spent computing (busy).",
-            ["gpu_model", "reading"],
-            _money("Yearly cost", _plan("reading_yearly_cost", by="gpu_model, reading")),
-            Column("Mean GPUs", _plan("mean_demand_gpus", by="gpu_model, reading"), decimals=1),
-            height=8,
+            "Yearly cost if the waiting were fixed ($currency)",
+            "The cheapest mix, where demand is the GPU time held, that less idle time (active), "
+            "or only the time spent computing (busy).",
+            ["gpu_model"],
+            *map(by_reading, ("held", "active", "busy")),
+            height=6,
         ),
         ranking(
             "How far the answer moves from week to week ($currency)",
-            "The low and high ends of what the weeks of history gave.",
-            ["gpu_model", "bound"],
-            _money("Yearly saving", _plan("yearly_saving_range", by="gpu_model, bound")),
-            Column("Servers", _plan("servers_range", by="gpu_model, bound")),
-            height=8,
+            "The ends of the range that the weeks of history gave, for the yearly saving and for "
+            "the servers to own.",
+            ["gpu_model"],
+            *bounds("Saving", "yearly_saving_range"),
+            *bounds("Servers", "servers_range"),
+            height=6,
         ),
         ranking(
             "Cost by GPU model, last 30 days ($currency)",

@@ -71,7 +71,7 @@ def _places() -> list[Panel]:
             Column("Lost cost", q.once("stallwatch_fix_lost_cost", fix), "locale", 0),
             width=14,
         ),
-        parts.stragglers(q.CLUSTER),
+        parts.stragglers(q.CLUSTER, width=15),
         ranking(
             "Findings",
             "What is wrong with a GPU now, beside its verdict: lost, nearly full, a degraded link.",
@@ -79,6 +79,8 @@ def _places() -> list[Panel]:
             Column("GPUs", q.total(findings, "cluster, node, finding")),
             links=parts.TO_NODE,
             empty="No findings",
+            width=9,
+            height=7,
         ),
     ]
 

@@ -19,20 +19,24 @@ def _headlines() -> list[Panel]:
         return q.current(family, q.CLUSTER)
 
     return [
+        parts.origins(f.NODES, q.CLUSTER),
         figure(
             "Collectors",
             "Scraped replicas that can read the database.",
             q.total(q.once(f"{OWN}database_up", "instance")),
+            width=3,
         ),
         figure(
             "Nodes reporting",
             "Nodes whose windows are arriving.",
             q.part(f.NODES, 'state="reporting"', q.CLUSTER),
+            width=3,
         ),
         figure(
             "Nodes silent",
             "Nodes that stopped reporting without saying goodbye.",
             q.part(f.NODES, 'state="silent"', q.CLUSTER),
+            width=3,
             red_from=1,
         ),
         figure(
@@ -52,6 +56,7 @@ def _headlines() -> list[Panel]:
             "Series left out",
             "Detail that did not fit under the collector's --max-series. Its panels are empty.",
             f"max({OWN}dropped_series)",
+            width=3,
             red_from=1,
         ),
     ]
@@ -65,13 +70,14 @@ def _agents() -> list[Panel]:
     return [
         ranking(
             "Agents",
-            "Longest silence first. Dropped, refused and rejected count from the agent's start.",
+            "Longest silence first. Windows dropped or refused, and readings rejected, "
+            "count from the agent's start.",
             ["cluster", "node"],
             Column("Silent for", f"time() - {each(f.NODE_LAST_SEEN)}", "s", 0),
             Column("Spool", each(f.SPOOL_BYTES), "bytes"),
             Column("Dropped", each(f.DROPPED_WINDOWS)),
             Column("Refused", each(f.REFUSED_WINDOWS)),
-            Column("Rejected readings", each(f.REJECTED_READINGS)),
+            Column("Rejected", each(f.REJECTED_READINGS)),
             Column("Bad sources", q.total(f"1 - {sources}", "cluster, node")),
             Column("Name conflict", each(f.NODE_CONFLICT), "bool_yes_no"),
             links=parts.TO_NODE,

@@ -52,7 +52,7 @@ def losses(scope: str, by: str, *filters: str) -> list[Column]:
     ]
 
 
-def stragglers(*filters: str) -> Panel:
+def stragglers(*filters: str, width: int) -> Panel:
     labels = ("cluster", "owner", "workload", "node", "gpu", "category")
     by = ", ".join(labels)
     straggler = q.total(q.current(f.STRAGGLER, *filters), by)
@@ -64,4 +64,6 @@ def stragglers(*filters: str) -> Panel:
         Column("Job's GPUs", f"{straggler} * on (cluster, owner, workload) group_left () {held}"),
         links=TO_NODE | TO_WORKLOAD,
         empty="No stragglers",
+        width=width,
+        height=7,
     )

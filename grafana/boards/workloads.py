@@ -19,13 +19,11 @@ def _headlines() -> list[Panel]:
             "Lost GPU-hours, 30 days",
             "Held GPU time in which these owners' GPUs did not compute.",
             q.past_month("owner", "lost_gpu_seconds", *OWNERS),
-            "locale",
         ),
         figure(
             "Lost cost, 30 days ($currency)",
             "The price of that time.",
             q.past_month("owner", "lost_cost", *OWNERS),
-            "locale",
         ),
     ]
 
@@ -76,8 +74,9 @@ def _details() -> list[Panel]:
             Column("GPUs", f"topk(200, {q.total(shares, ', '.join(places))})"),
             links=parts.TO_NODE | parts.TO_WORKLOAD,
             empty="Not running",
+            width=24,
         ),
-        parts.stragglers(*WORKLOADS),
+        parts.stragglers(*WORKLOADS, width=24),
     ]
 
 

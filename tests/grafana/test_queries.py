@@ -189,8 +189,7 @@ def test_filters_partition_the_fleet(prometheus):
 
 def test_both_replicas_are_seen_and_the_data_is_marked_synthetic(prometheus):
     assert shown(prometheus, "health", "Collectors") == 2
-    for name in ("fleet", "node", "workloads", "cost"):
-        board = BOARDS[name]
+    for board in BOARDS.values():
         (target,) = board["panels"][0]["targets"]
         ((labels, _),) = run(prometheus, board, target, first_choices(prometheus, board))
         assert labels == {"origin": "synthetic"}

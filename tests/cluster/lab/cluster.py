@@ -3,6 +3,7 @@
 import contextlib
 import json
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from tests.cluster.lab import control_plane, node, tools
 from tests.cluster.lab.machine import Machine
@@ -26,8 +27,13 @@ class Cluster(contextlib.ExitStack):
             self.enter_context(machine).boot()
 
         control_plane.start(self.control)
-        node.start(self.gpu_node, 1, self.control, images, nvidia_mounts)
-        node.start(self.cpu_node, 2, self.control, images)
+        with ThreadPoolExecutor() as threads:  # Importing the image is most of a node's start.
+            starting = [
+                threads.submit(node.start, self.gpu_node, 1, self.control, images, nvidia_mounts),
+                threads.submit(node.start, self.cpu_node, 2, self.control, images),
+            ]
+        for start in starting:
+            start.result()
         self.wait_for(lambda: sum(map(is_ready, self.list("nodes"))) == 2, "two ready nodes")
 
     def kubectl(self, *arguments, **options):

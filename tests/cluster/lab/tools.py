@@ -17,6 +17,8 @@ def require():
     """Whoever asked for the cluster tests wants to hear that they could not run."""
     if os.geteuid() != 0:
         pytest.fail("the cluster tests need root", pytrace=False)
+    if not Path("/sys/fs/cgroup/memory").is_dir():
+        pytest.fail("the cluster tests need cgroup v1", pytrace=False)
     if not (TOOLS / "installed").exists():
         pytest.fail("run .ci/install-cluster-tools first", pytrace=False)
 

@@ -1,0 +1,34 @@
+"""What the real API server says of the chart's objects."""
+
+import json
+
+import pytest
+
+from tests.support.chart import EVERYTHING, NVML_PRESETS, render
+
+pytestmark = [pytest.mark.cluster, pytest.mark.timeout(900)]
+
+
+@pytest.fixture(scope="module")
+def warnings_for(cluster):
+    """Submits the objects for a dry run in a namespace that warns outside `restricted`."""
+    cluster.kubectl("create", "namespace", "watch")
+    cluster.kubectl("label", "namespace", "watch", "pod-security.kubernetes.io/warn=restricted")
+    cluster.wait_for(lambda: cluster.list("serviceaccounts", "--namespace=watch"), "its account")
+
+    def submit(objects):
+        dry_run = "kubectl create --dry-run=server --validate=strict --filename=- 2>&1"
+        said = cluster.control.run("sh", "-c", dry_run, input="\n".join(map(json.dumps, objects)))
+        assert said.count("(server dry run)") == len(objects)
+        return [line for line in said.splitlines() if line.startswith("Warning")]
+
+    return submit
+
+
+@pytest.mark.parametrize("preset", NVML_PRESETS)
+def test_each_preset_is_valid_and_only_the_agent_needs_privileges(warnings_for, preset):
+    values = {"agent": {"nvml": preset, "mig": True}}
+    objects = render(**(EVERYTHING if preset == "runtime-class" else values)).values()
+    assert warnings_for([each for each in objects if each["kind"] != "DaemonSet"]) == []
+    warnings = warnings_for([each for each in objects if each["kind"] == "DaemonSet"])
+    assert warnings and all("PodSecurity" in warning for warning in warnings)

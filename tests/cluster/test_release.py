@@ -1,0 +1,223 @@
+"""The life of a release, once on SQLite and once with two replicas on PostgreSQL."""
+
+import json
+import time
+from datetime import datetime
+from importlib.resources import files
+from itertools import pairwise
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.cluster.lab import images, storage, tools
+from tests.cluster.lab.cluster import is_ready
+from tests.cluster.release import Release
+
+pytestmark = [pytest.mark.cluster, pytest.mark.timeout(900)]
+
+EXAMPLE_PRICING = files("stallwatch_collector.pricing") / "example.yaml"
+NODES = ("gpu-node", "cpu-node")
+
+
+@pytest.fixture(scope="module")
+def starved_pod(cluster, nvml):
+    """Wants a whole core and may use a tenth. The stand-in shows its GPU working to match."""
+    labels = {"app": "resnet"}
+    container = {
+        "name": "trainer",
+        "image": f"{images.REPOSITORY}:{images.TAG}",
+        "command": ["python", "-c", "while True: pass"],
+        "resources": {"limits": {"cpu": "100m", "nvidia.com/gpu": 1}},
+    }
+    spec = {"containers": [container], "tolerations": [{"operator": "Exists"}]}
+    cluster.kubectl("create", "namespace", "vision")
+    cluster.apply(
+        {
+            "apiVersion": "apps/v1",
+            "kind": "Deployment",
+            "metadata": {"name": "resnet", "namespace": "vision"},
+            "spec": {
+                "selector": {"matchLabels": labels},
+                "template": {"metadata": {"labels": labels}, "spec": spec},
+            },
+        }
+    )
+    (pod,) = cluster.wait_for(
+        lambda: list(filter(is_ready, cluster.list("pods", "--namespace=vision"))), "the GPU pod"
+    )
+    pid = int(cluster.gpu_node.run("pgrep", "--full", "^python -c while True"))
+    checkpoint = cluster.gpu_node.folder / "lib/kubelet/device-plugins/kubelet_internal_checkpoint"
+    (allocated,) = json.loads(checkpoint.read_text())["Data"]["PodDeviceEntries"]
+    (gpu,) = [gpu for gpu in nvml.gpus if gpu.uuid in str(allocated["DeviceIDs"])]
+    gpu.set(utilization=0.1, sm_activity=0.08, power_watts=130, memory_used_bytes=30e9)
+    gpu.set_processes([pid])
+    return {"name": pod["metadata"]["name"], "gpu": gpu.uuid}
+
+
+def delivered_until(release, moment):
+    """Each node's spans, once all of them reach the moment."""
+
+    def complete():
+        spans = {node: release.spans(node) for node in NODES}
+        return all(each and each[-1][1] >= moment for each in spans.values()) and spans
+
+    return release.cluster.wait_for(complete, "every node's windows")
+
+
+def gaps_close(release, since, but_for=lambda gaps: gaps == []):
+    """Waits, since an agent sends its newest window ahead of those that it has spooled."""
+    now = time.time()
+
+    def closed():
+        found = [
+            [(end, start) for (_, end), (start, _) in pairwise(spans) if end != start > since]
+            for spans in delivered_until(release, now).values()
+        ]
+        print("gaps:", found)
+        return all(map(but_for, found))
+
+    release.cluster.wait_for(closed, "the spooled windows")
+
+
+def names(pods):
+    return {pod["metadata"]["name"] for pod in pods}
+
+
+def metric(release, pod, name):
+    families = text_string_to_metric_families(release.get("/metrics", pod).text)
+    return sum(s.value for family in families for s in family.samples if s.name == name)
+
+
+class OnEitherStore:
+    def test_the_starved_pod_is_named_with_the_verdict_cpu(self, release, starved_pod):
+        def judged():
+            windows = release.windows(gpu=starved_pod["gpu"])
+            return [window for window in windows if window["category"] == "cpu"]
+
+        window = release.cluster.wait_for(judged, "the verdict cpu")[-1]
+        (workload,) = window["workloads"]
+        assert (workload["kind"], workload["owner"], workload["name"]) == (
+            "pod",
+            "vision",
+            "resnet",
+        )
+        assert (workload["instance"], workload["category"]) == (starved_pod["name"], "cpu")
+        assert "throttled" in " ".join(window["evidence"])
+
+        others = [w for w in release.windows() if w["gpu"] not in (None, starved_pod["gpu"])]
+        assert {(window["node"], window["category"]) for window in others} == {("gpu-node", "free")}
+
+    def test_helm_test_and_the_commands_in_the_notes_work(self, release):
+        assert "stallwatch works" in release.helm("test", "--logs")
+        doctor = release.kubectl("exec", "daemonset/stallwatch-agent", "--", "stallwatch", "doctor")
+        assert "H100" in doctor
+        collector = ("exec", "deployment/stallwatch-collector", "--")
+        assert "vision" in release.kubectl(*collector, "stallwatch", "report", "--by=owner")
+        assert "<html" in release.get("/").text
+
+    def test_no_window_is_lost_when_agents_are_upgraded_while_no_collector_runs(self, release):
+        replicas = len(release.collectors())
+        delivered_until(release, 0)
+        began = time.time()
+        release.upgrade("collector.replicas=0")
+        release.cluster.wait_for(lambda: not release.collectors(), "the collectors to go")
+
+        old_agents, upgraded = names(release.agents()), time.time()
+        release.upgrade("agent.interval=0.5s", "agent.window=2s")
+        release.cluster.wait_for(lambda: not old_agents & names(release.agents()), "new agents")
+        release.upgrade(f"collector.replicas={replicas}")
+
+        def only_between_the_agents(gaps):
+            return len(gaps) == 1 and gaps[0][0] > upgraded
+
+        gaps_close(release, began, but_for=only_between_the_agents)
+
+    def test_no_window_is_lost_when_a_collector_is_deleted_and_upgraded(self, release):
+        tokens, began = release.tokens(), time.time()
+        delivered_until(release, began)
+
+        release.kubectl("delete", "pod", min(names(release.collectors())))
+        before = names(release.collectors())
+        release.upgrade("collector.maxConnectionAge=5s")
+        release.cluster.wait_for(lambda: not before & names(release.collectors()), "new collectors")
+
+        gaps_close(release, began)
+        assert release.tokens() == tokens
+
+
+class TestOnSqlite(OnEitherStore):
+    @pytest.fixture(scope="class")
+    @classmethod
+    def release(cls, cluster, starved_pod):
+        storage.create_volume(cluster, cluster.cpu_node)
+        release = Release(cluster, "sqlite")
+        release.install()
+        yield release
+        release.uninstall()
+
+    def test_the_agent_leaves_while_the_gpu_operator_asks(self, release):
+        def nodes_with_agents():
+            return {pod["spec"]["nodeName"] for pod in release.agents()}
+
+        label = ("label", "--overwrite", "node", "gpu-node")
+        release.kubectl(*label, "nvidia.com/gpu.deploy.client=paused-for-driver-upgrade")
+        release.cluster.wait_for(lambda: nodes_with_agents() == {"cpu-node"}, "the agent to leave")
+        release.kubectl(*label, "nvidia.com/gpu.deploy.client=true")
+        delivered_until(release, time.time() + 1)
+
+    def test_the_driver_container_preset_needs_no_nvidia_runtime(self, release, nvml):
+        libraries = f"/run/nvidia/driver/{tools.LIBRARY_FOLDER}"
+        release.cluster.gpu_node.run("mount", "--mkdir", "--bind", nvml.folder, libraries)
+        release.upgrade("agent.nvml=driver-container")
+
+        def replaced():
+            agents = release.agents()
+            return len(agents) == 2 and not any("runtimeClassName" in a["spec"] for a in agents)
+
+        release.cluster.wait_for(replaced, "the new agents")
+        since = time.time()
+        delivered_until(release, since + 1)
+        newest = max(release.windows(gpu=nvml.gpus[0].uuid), key=lambda window: window["start"])
+        assert datetime.fromisoformat(newest["start"]).timestamp() + newest["seconds"] > since
+        assert newest["signals"]["gpu_power_watts"]
+
+    def test_uninstalling_keeps_the_data_and_the_tokens(self, release):
+        spans, tokens = delivered_until(release, 0), release.tokens()
+        release.uninstall()
+        release.install(agent={"enabled": False})
+        assert release.tokens() == tokens
+        for node in NODES:
+            assert set(spans[node]) <= set(release.spans(node))
+
+
+class TestOnPostgresqlWithTls(OnEitherStore):
+    @pytest.fixture(scope="class")
+    @classmethod
+    def release(cls, cluster, starved_pod):
+        release = Release(cluster, "postgresql")
+        release.create_secret("database", {"url": storage.start_postgresql(cluster)})
+        release.create_certificate("tls")
+        release.install(
+            collector={"replicas": 2, "postgresql": {"existingSecret": "database"}},
+            tls={"enabled": True, "existingSecret": "tls", "caSecret": "tls"},
+            agent={"interval": "0.5s", "window": "3s"},
+            pricing=EXAMPLE_PRICING.read_text(),
+        )
+        yield release
+        release.uninstall()
+
+    def test_agents_spread_over_a_new_replica(self, release):
+        release.upgrade("collector.replicas=1", "collector.maxConnectionAge=5s")
+        release.cluster.wait_for(lambda: len(release.collectors()) == 1, "one collector")
+        release.cluster.wait_for(
+            lambda: metric(release, None, "stallwatch_collector_streams") == 2, "both agents on it"
+        )
+
+        release.upgrade("collector.replicas=2")
+        pods = release.collectors()
+        release.cluster.wait_for(
+            lambda: (
+                [metric(release, pod, "stallwatch_collector_streams") for pod in pods] == [1, 1]
+            ),
+            "an agent on each replica",
+        )

@@ -41,6 +41,9 @@ class Gpu:
 class HolderTracker(Protocol):
     """Follows who holds each GPU. Its methods are called from the sampling loop and never block."""
 
+    def prime(self, gpus: Sequence[Gpu], monotonic_seconds: float) -> None:
+        """Called before a first sample, for the readings that its rates start from."""
+
     def sample(self, gpus: Sequence[Gpu], monotonic_seconds: float) -> None:
         """Called once for each sample of the open window."""
 

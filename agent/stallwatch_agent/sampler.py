@@ -123,6 +123,7 @@ class Sampler:
         """Ends on a stop, a step of the wall clock, or a gap."""
         pace = self._settings
         self._read()  # Rates start from here.
+        self._track(priming=True)
         timeline = Timeline(self._clock, pace.interval_ms, pace.window_ms)
         samples: dict[int, NodeSample] = {}
         while True:
@@ -168,10 +169,12 @@ class Sampler:
         self._read_at = time.monotonic()
         return sample
 
-    def _track(self) -> None:
+    def _track(self, *, priming: bool = False) -> None:
+        if not self._tracker:
+            return
         try:
-            if self._tracker:
-                self._tracker.sample(self.gpus, self._clock.monotonic())
+            follow = self._tracker.prime if priming else self._tracker.sample
+            follow(self.gpus, self._clock.monotonic())
         except Exception as error:
             self._note_tracker_failure(error)
 

@@ -77,6 +77,8 @@ def test_a_tracker_that_fails_costs_no_sample_and_frees_no_gpu(tmp_path):
         def sample(self, gpus, monotonic_seconds):
             raise KeyError
 
+        prime = sample
+
         def fill(self, window):
             window.devices[0].allocations.add(workload=9, share=5)
             raise KeyError

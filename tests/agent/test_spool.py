@@ -1,13 +1,14 @@
 import contextlib
 import os
 import resource
-import zlib
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from stallwatch_agent.spool import Spool
+from stallwatch_collector.ingest.decode import parse_window, summarise
 from stallwatch_proto.errors import StallwatchError
 
 BLOCK = 4096
@@ -29,11 +30,13 @@ def files_cannot_grow():
 
 
 def test_the_first_format_stays_readable(tmp_path):
-    record = b"SWSP\x01\x00" + zlib.crc32(b"window").to_bytes(4, "little") + b"window"
-    (tmp_path / "000000000000000007.window").write_bytes(record)
+    sample = Path(__file__).parents[1] / "formats/spool_v1.window"
+    (tmp_path / "000000000000000007.window").write_bytes(sample.read_bytes())
     (tmp_path / "notes.txt").write_text("not ours")
     with Spool(tmp_path, ROOMY) as spool:
-        assert (contents(spool), spool.append(b"next")) == ([b"window"], 8)
+        (payload,) = contents(spool)
+        assert spool.append(b"next") == 8
+    assert summarise(parse_window(payload)).node == "n1"
 
 
 def test_a_newer_releases_record_is_kept_and_not_sent(tmp_path):

@@ -127,12 +127,18 @@ def test_without_gpm_traffic_comes_from_the_older_calls(node):
 
 def test_the_blocking_pcie_call_is_off_the_sampling_path(node):
     machine = node(8, gpm=False)
-    machine.nvml.inject(stand_in.HANG, "nvmlDeviceGetPcieThroughput")
-    cards = machine.until_all_give("gpu_utilization")
-    assert machine.health.state == "ok"
-    assert not any("gpu_pcie_rx_bytes_per_second" in card.signals for card in cards)
+    machine.nvml.inject(stand_in.HANG, "nvmlDeviceGetPcieThroughput", gpu=0)
+    measured = set()
+
+    def have_been_measured(indices):
+        measured.update(
+            c.gpu.index for c in machine.cards if "gpu_pcie_rx_bytes_per_second" in c.signals
+        )
+        return measured == set(indices)
+
+    machine.until(lambda: have_been_measured(range(1, 8)) and machine.states == [OK] * 8)
     machine.nvml.heal()
-    machine.until_all_give("gpu_pcie_rx_bytes_per_second")
+    machine.until(lambda: have_been_measured(range(8)))
 
 
 @pytest.mark.parametrize(
@@ -163,7 +169,7 @@ def test_a_call_that_hangs_stalls_one_gpu_and_piles_nothing_up(node):
     for _ in range(20):
         assert machine.read()[1].signals == {}
     assert machine.health.state == "stalled"
-    assert child.num_threads() <= threads + 3  # Each card may yet start its one PCIe thread.
+    assert child.num_threads() <= threads
     machine.nvml.heal()
     machine.until(lambda: machine.states == [OK] * 3)
 

@@ -47,7 +47,7 @@ class Card:
         self._index = index
         self._calls = Calls()
         self._gpm: dict[int | None, Gpm] = {}
-        self._pcie = PcieMeter()
+        self.pcie = PcieMeter()
         self._nvlink = NvlinkMeter()
         self._processes = ProcessList()
         self._fixed: dict[str, float] = {}
@@ -107,7 +107,7 @@ class Card:
         if self._unified_memory:
             signals = {name: value for name, value in signals.items() if "_pcie_" not in name}
         elif "gpu_pcie_rx_bytes_per_second" not in from_gpm:
-            signals |= self._pcie.read(handle)
+            signals |= self.pcie.read(handle)
         processes = self._processes.read(calls, layout, now)
         if processes is not None:
             signals["gpu_processes"] = len(processes)

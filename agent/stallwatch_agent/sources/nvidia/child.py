@@ -18,6 +18,7 @@ from stallwatch_agent.sources.nvidia.messages import (
     Report,
     encode,
 )
+from stallwatch_agent.sources.nvidia.traffic import PcieRounds
 from stallwatch_agent.sources.nvidia.xids import XidListener
 from stallwatch_agent.watchdog import Watchdog
 
@@ -29,6 +30,7 @@ _XIDS = -1
 class _Cards:
     def __init__(self, count: int, skipped: set[int], trail: int) -> None:
         self._cards = [Card(index) for index in range(count)]
+        self.pcie = PcieRounds([card.pcie for card in self._cards])
         self._trail = trail
         self._xids = XidListener()
         self._watchdog: Watchdog[int, CardReport | None] = Watchdog()
@@ -101,6 +103,7 @@ def main(library: str, connection: int, trail: int, *skipped: int) -> None:
         send(cards.read(_START_PATIENCE_SECONDS))
         while os.read(connection, 1):
             send(cards.read(_PATIENCE_SECONDS))
+            cards.pcie.begin()
 
 
 if __name__ == "__main__":

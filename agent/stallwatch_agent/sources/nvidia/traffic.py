@@ -2,15 +2,18 @@
 
 import math
 import threading
-from contextlib import suppress
+from collections import deque
+from collections.abc import Sequence
 from queue import SimpleQueue
 from typing import Any
 
 import pynvml as nvml
 
-from stallwatch_agent.sources.nvidia.calls import Calls, CardError, is_count
+from stallwatch_agent.sources.nvidia.calls import Calls, is_count
 from stallwatch_agent.sources.rates import NamedRates
+from stallwatch_agent.watchdog import Watchdog
 
+_PATIENCE_SECONDS = 2.0
 _ALL_LINKS = _BLANK = 0xFFFFFFFF
 _PCIE = {
     nvml.NVML_PCIE_UTIL_RX_BYTES: "gpu_pcie_rx_bytes_per_second",
@@ -23,41 +26,50 @@ _NVLINK = {
 
 
 class PcieMeter:
-    """The driver measures for 20 ms in each direction, so that happens between two samples.
+    """The driver measures for 20 ms in each direction, so `PcieRounds` does it between samples.
 
     Its byte counters are no way out: they have 32 bits, and wrap several times a second.
     """
 
     def __init__(self) -> None:
+        self.wanted_for: Any = None
         self._calls = Calls()
-        self._orders: SimpleQueue[Any] = SimpleQueue()
-        self._thread: threading.Thread | None = None
-        self._measured: dict[str, float] | None = {}
-        self._waits = 0
+        self._measured: deque[dict[str, float]] = deque(maxlen=1)
 
     def read(self, handle: Any) -> dict[str, float]:
-        """Each measurement is handed out once, and not at all if it was long in coming."""
-        measured = self._measured
-        if measured is None or self._calls.unsupported:
-            self._waits += 1
-            return {}
-        if self._thread is None:
-            self._thread = threading.Thread(target=self._measure, name="pcie", daemon=True)
-            self._thread.start()
-        fresh = self._waits <= 1
-        self._measured, self._waits = None, 0
-        self._orders.put(handle)
-        return measured if fresh else {}
+        """Hands the last measurement out once, and asks for the next."""
+        self.wanted_for = None if self._calls.unsupported else handle
+        return self._measured.pop() if self._measured else {}
 
-    def _measure(self) -> None:
+    def measure(self) -> None:
+        handle, self.wanted_for, measured = self.wanted_for, None, {}
+        for direction, signal in _PCIE.items():
+            rate = self._calls.get(nvml.nvmlDeviceGetPcieThroughput, handle, direction)
+            if rate is not None:
+                measured[signal] = math.inf if rate == _BLANK else rate * 1024.0
+        self._measured.append(measured)
+
+
+class PcieRounds:
+    """Measures one card after another, on a thread that exists only if some card needs it."""
+
+    def __init__(self, meters: Sequence[PcieMeter]) -> None:
+        self._meters = meters
+        self._orders: SimpleQueue[None] = SimpleQueue()
+        self._thread = threading.Thread(target=self._run, name="pcie", daemon=True)
+
+    def begin(self) -> None:
+        if self._orders.empty() and any(meter.wanted_for for meter in self._meters):
+            self._orders.put(None)
+            if self._thread.ident is None:
+                self._thread.start()
+
+    def _run(self) -> None:
+        watchdog: Watchdog[PcieMeter, None] = Watchdog()
         while True:
-            handle, measured = self._orders.get(), {}
-            with suppress(CardError):  # The sampling thread sees and reports it too.
-                for direction, signal in _PCIE.items():
-                    rate = self._calls.get(nvml.nvmlDeviceGetPcieThroughput, handle, direction)
-                    if rate is not None:
-                        measured[signal] = math.inf if rate == _BLANK else rate * 1024.0
-            self._measured = measured
+            self._orders.get()
+            # A lost card's error is dropped here: its other calls report it.
+            watchdog.run({m: m.measure for m in self._meters if m.wanted_for}, _PATIENCE_SECONDS)
 
 
 class NvlinkMeter:

@@ -29,7 +29,9 @@ from stallwatch_collector.attribution.thresholds import Thresholds
 from stallwatch_collector.clock import now_ms
 from stallwatch_collector.ingest.pipeline import ingest_payloads
 from stallwatch_collector.pricing.file import load_pricing
+from stallwatch_collector.settings import Retention
 from stallwatch_collector.store.database import Database, database_url
+from stallwatch_collector.store.expiry import expire
 from stallwatch_collector.usage import Selection
 from stallwatch_proto import ingest_pb2 as pb
 from stallwatch_proto.columns import pack_samples
@@ -212,6 +214,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         for name, folder in folders.items():
             if not folder.exists():
                 _store_fleet(folder, *sizes[name])
+            with _open(folder) as database:  # As a collector that had run all along would have.
+                expire(database, Retention(), now_ms())
         if options.store_only:
             return
         _measure(root / "year", "a year of minutes", 0)

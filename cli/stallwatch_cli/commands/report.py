@@ -6,9 +6,12 @@ import click
 
 from stallwatch_cli.money_options import ask_and_print, money_options
 from stallwatch_cli.money_views import print_bottlenecks
-from stallwatch_collector.analysis.bottlenecks.answer import KEYS, MAX_ITEMS, Bottlenecks
-
-_ROWS_ON_SCREEN = 30
+from stallwatch_collector.analysis.bottlenecks.answer import (
+    DEFAULT_ITEMS,
+    KEYS,
+    MAX_ITEMS,
+    Bottlenecks,
+)
 
 
 @click.command("report")
@@ -21,7 +24,7 @@ _ROWS_ON_SCREEN = 30
 @click.option(
     "--limit",
     type=click.IntRange(1, MAX_ITEMS),
-    show_default=f"{_ROWS_ON_SCREEN}; {MAX_ITEMS} with --csv or --json",
+    show_default=f"{DEFAULT_ITEMS}; {MAX_ITEMS} with --csv",
     help="Most rows; the rest are summed in one.",
 )
 @click.option("--node", metavar="NAME", help="Only this node.")
@@ -32,5 +35,5 @@ def command(limit: int | None, **options: Any) -> None:
 
     With no --since, it covers all the history there is.
     """
-    limit = limit or (MAX_ITEMS if options["as_csv"] or options["as_json"] else _ROWS_ON_SCREEN)
+    limit = limit or (MAX_ITEMS if options["as_csv"] else DEFAULT_ITEMS)
     ask_and_print("/api/v1/bottlenecks", Bottlenecks, print_bottlenecks, limit=limit, **options)

@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 
 from stallwatch_collector.analysis.prices import HourlyPrice, PricingBasis
 
+DEFAULT_ITEMS = 100
 MAX_ITEMS = 10_000
 Grouping = Literal["category", "node", "gpu-model", "owner", "workload"]
 KEYS: dict[Grouping, tuple[str, ...]] = {

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
+from itertools import chain
 from operator import attrgetter
 from typing import TypeVar
 
@@ -16,7 +17,8 @@ from stallwatch_collector.vocabulary import Category
 from stallwatch_proto.units import HOUR_MS
 
 K = TypeVar("K", bound=Hashable)
-Members = NDArray[np.intp]
+Members = list[int]
+"""Positions in a ledger's rows."""
 
 DIMENSIONS = (
     Dimension.WORKLOAD,
@@ -42,7 +44,7 @@ _NOT_STALLS = (Category.GPU_COMPUTE, Category.GPU_MEMORY_BANDWIDTH)
 class Ledger:
     def __init__(self, rows: Sequence[UsageRow], pricing: Pricing) -> None:
         self.rows = rows
-        self.everything: Members = np.arange(len(rows))
+        self.everything: Members = list(range(len(rows)))
         found = {model: hourly_price(pricing, model) for model in {row.gpu_model for row in rows}}
         self.prices = [price for _, price in sorted(found.items()) if price]
         self.unpriced_models = sorted(model for model, price in found.items() if not price)
@@ -70,25 +72,26 @@ class Ledger:
         self, key: Callable[[UsageRow], K], within: Members | None = None
     ) -> dict[K, Members]:
         groups: dict[K, list[int]] = defaultdict(list)
-        for index in range(len(self.rows)) if within is None else within.tolist():
+        for index in self.everything if within is None else within:
             groups[key(self.rows[index])].append(index)
-        return {name: np.array(members) for name, members in groups.items()}
+        return groups
 
     def ranked(self, groups: dict[K, Members]) -> list[tuple[K, Members]]:
         """By money lost, then by time lost, then by time observed."""
-        if not groups:
-            return []
-        members = np.concatenate(list(groups.values()))
+        if len(groups) < 2:
+            return list(groups.items())
+        members = np.fromiter(chain.from_iterable(groups.values()), np.intp)
         starts = np.cumsum([0, *map(len, groups.values())])[:-1]
         measures = (self._observed, self._lost, self._lost_cost)
         order = np.lexsort([-np.add.reduceat(measure[members], starts) for measure in measures])
         entries = list(groups.items())
-        return [entries[position] for position in order]
+        return [entries[position] for position in order.tolist()]
 
-    def totals(self, members: Members) -> Totals:
+    def totals(self, rows: Members) -> Totals:
         def known_sum(values: NDArray[np.float64]) -> float | None:
             return None if np.isnan(values).all() else float(np.nansum(values))
 
+        members = np.array(rows, dtype=np.intp)
         price = self._price[members]
         observed, held, busy, lost = (
             hours[members] for hours in (self._observed, self._held, self._busy, self._lost)
@@ -115,7 +118,7 @@ class Ledger:
         return (
             [self._item(_named(by, key), members) for key, members in ranked[:limit]],
             len(rest),
-            self.totals(np.concatenate(rest)) if rest else None,
+            self.totals(list(chain.from_iterable(rest))) if rest else None,
         )
 
     def _item(self, key: Key, members: Members) -> Item:
@@ -135,7 +138,9 @@ class Ledger:
         )
 
     def fixes(self, limit: int) -> list[Fix]:
-        groups = self.group(lambda row: (row.category, row.advice), np.flatnonzero(self._lost))
+        groups = self.group(
+            lambda row: (row.category, row.advice), np.flatnonzero(self._lost).tolist()
+        )
         stalls = {key: rows for key, rows in groups.items() if key[1] and key[0] not in _NOT_STALLS}
         fixes = []
         for (category, advice), members in self.ranked(stalls)[:limit]:

@@ -4,7 +4,12 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from stallwatch_collector.analysis.bottlenecks.answer import MAX_ITEMS, Bottlenecks, Grouping
+from stallwatch_collector.analysis.bottlenecks.answer import (
+    DEFAULT_ITEMS,
+    MAX_ITEMS,
+    Bottlenecks,
+    Grouping,
+)
 from stallwatch_collector.answers import Question
 from stallwatch_collector.api.context import ContextDep, SelectionDep
 from stallwatch_collector.api.questions import (
@@ -24,7 +29,7 @@ def bottlenecks(
     selection: SelectionDep,
     pricing: PricingDep,
     by: Grouping = "category",
-    limit: Annotated[int, Query(ge=1, le=MAX_ITEMS)] = 100,
+    limit: Annotated[int, Query(ge=1, le=MAX_ITEMS)] = DEFAULT_ITEMS,
     form: Format = "json",
 ) -> Bottlenecks | CsvResponse:
     """GPU-hours, energy and money lost, and the fixes by their worth. With no `since`, all time."""

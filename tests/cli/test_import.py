@@ -13,6 +13,7 @@ from click.testing import CliRunner
 
 from stallwatch_cli.main import cli
 from stallwatch_collector.store.usage import read_usage
+from stallwatch_collector.store.windows import read_windows
 from stallwatch_collector.usage import Dimension, Selection
 from tests.support.backfill import History, prometheus_with
 from tests.support.collectors import collector
@@ -64,6 +65,17 @@ def test_overlapping_logs_count_once_and_each_can_be_undone(run, database):
     run("undo", 2)
     assert (observed_seconds(database), gpu_minutes(database)) == ({}, {})
     assert "there is no import 2" in run("undo", 2).stderr
+
+
+def test_a_log_sorted_by_gpu_counts_every_gpu(run, database):
+    second = log(range(60)).replace("GPU-a1", "GPU-b2")
+    assert (
+        "Time runs backwards at line 63"
+        in run("nvidia-smi", "-", given=log(range(60)) + second).stdout
+    )
+    assert observed_seconds(database) == {"nvidia-smi": 120}
+    found = read_windows(database, Selection(), limit=10)
+    assert sorted(gpu.name for each in found for gpu in each.devices) == ["GPU-a1", "GPU-b2"]
 
 
 def test_an_import_that_fails_late_leaves_nothing(run, database):

@@ -4,6 +4,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from stallwatch_proto.units import MINUTE_MS
 Integers = NDArray[np.int64]
 Floats = NDArray[np.float64]
 ALL_OWNERS = ""
+_SPANS_AT_ONCE = 20_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,24 +71,38 @@ def merge_levels(listings: Sequence[Listing], minutes: range) -> Iterator[Minute
             spans = np.concatenate(sorted(its_pages, key=lambda page: float(page[0, 0])))
             by_model[model].append(spans)
     for model, layers in by_model.items():
-        edges = np.unique(np.concatenate([spans[:, :2].ravel() for spans in layers]))
-        held, pending = np.full((2, len(edges) - 1), np.nan)
-        for spans in layers:
-            at = np.searchsorted(spans[:, 0], edges[:-1], side="right") - 1
-            covered = (at >= 0) & (edges[:-1] < spans[at, 1])
-            held[covered] = spans[at[covered], 2]
-            covered &= ~np.isnan(spans[at, 3])
-            pending[covered] = spans[at[covered], 3]
-        starts, ends = edges[:-1].astype(np.int64), edges[1:].astype(np.int64)
-        span = _within(minutes, int(starts[0]), int(ends[-1]))
-        seen, queued = ~np.isnan(held), ~np.isnan(pending)
-        observed_ms = _per_minute(starts[seen], ends[seen], 1, span)
-        held_ms = _per_minute(starts[seen], ends[seen], held[seen], span)
-        pending_ms = _per_minute(starts[queued], ends[queued], pending[queued], span)
-        pending_ms[_per_minute(starts[queued], ends[queued], 1, span) == 0] = -1
-        kept = np.flatnonzero(observed_ms)
-        amounts = observed_ms[kept], held_ms[kept], pending_ms[kept]
-        yield Minutes(model, ALL_OWNERS, kept + span.start, *amounts)
+        # A stretch at a time, so that the working arrays stay small.
+        cuts = np.concatenate([spans[::_SPANS_AT_ONCE, 0] for spans in layers]) // MINUTE_MS
+        inner = sorted({int(cut) for cut in cuts if minutes.start < cut < minutes.stop})
+        for first, last in pairwise([minutes.start, *inner, minutes.stop]):
+            during = [
+                spans[(spans[:, 0] < last * MINUTE_MS) & (spans[:, 1] > first * MINUTE_MS)]
+                for spans in layers
+            ]
+            if during := [spans for spans in during if len(spans)]:
+                yield _top_layer(model, during, range(first, last))
+
+
+def _top_layer(model: str, layers: Sequence[Floats], minutes: range) -> Minutes:
+    """Each layer has rows of start, end, held and pending, and hides the layers before it."""
+    edges = np.unique(np.concatenate([spans[:, :2].ravel() for spans in layers]))
+    held, pending = np.full((2, len(edges) - 1), np.nan)
+    for spans in layers:
+        at = np.searchsorted(spans[:, 0], edges[:-1], side="right") - 1
+        covered = (at >= 0) & (edges[:-1] < spans[at, 1])
+        held[covered] = spans[at[covered], 2]
+        covered &= ~np.isnan(spans[at, 3])
+        pending[covered] = spans[at[covered], 3]
+    starts, ends = edges[:-1].astype(np.int64), edges[1:].astype(np.int64)
+    span = _within(minutes, int(starts[0]), int(ends[-1]))
+    seen, queued = ~np.isnan(held), ~np.isnan(pending)
+    observed_ms = _per_minute(starts[seen], ends[seen], 1, span)
+    held_ms = _per_minute(starts[seen], ends[seen], held[seen], span)
+    pending_ms = _per_minute(starts[queued], ends[queued], pending[queued], span)
+    pending_ms[_per_minute(starts[queued], ends[queued], 1, span) == 0] = -1
+    kept = np.flatnonzero(observed_ms)
+    amounts = observed_ms[kept], held_ms[kept], pending_ms[kept]
+    return Minutes(model, ALL_OWNERS, kept + span.start, *amounts)
 
 
 class _Claim(NamedTuple):
@@ -103,6 +119,7 @@ def merge_jobs(listings: Sequence[Listing], minutes: range) -> Iterator[Minutes]
     listings = sorted(listings, key=lambda each: (each.period_ms[1], each.import_id), reverse=True)
     claims, rows, with_queue = _claimed_spans(listings)
     spans = _once_each(rows)
+    del rows
     spans = spans[np.argsort(spans[:, 0], kind="stable")]
     bounds = np.searchsorted(spans[:, 0], np.arange(len(claims) + 1))
     by_model: dict[str, dict[str, list[tuple[int, float]]]] = defaultdict(lambda: defaultdict(list))

@@ -143,10 +143,11 @@ def _rebuild(connection: sa.Connection, like: Import, first_ms: int, last_ms: in
         demand.delete().where(demand.c.series_id.in_(sa.select(series.c.id).where(same)), during)
     )
     merge = merge_jobs if like.origin == Origin.SACCT else merge_levels
-    rows = 0
-    for count, merged in enumerate(merge(list(_listings(connection, like, minutes)), minutes), 1):
+    rows, pairs = 0, set()
+    for merged in merge(list(_listings(connection, like, minutes)), minutes):
+        pairs.add((merged.gpu_model, merged.owner))
         rows += len(merged.minutes)
-        if count > MAX_SERIES or rows > MAX_MINUTE_ROWS:
+        if len(pairs) > MAX_SERIES or rows > MAX_MINUTE_ROWS:
             raise StallwatchError(
                 f"one import may span {MAX_SERIES:,} pairs of owner and GPU model, and "
                 f"{MAX_MINUTE_ROWS:,} minutes over all of them; import a shorter period"

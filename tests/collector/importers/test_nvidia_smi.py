@@ -172,8 +172,21 @@ def test_the_night_that_clocks_go_back_loses_no_hour():
     assert [each.start_ms for each in windows] == list(range(start, start + 14_400_000, 900_000))
 
 
+def test_driver_messages_do_not_spoil_a_log_however_long_they_last():
+    down = "Failed to initialize NVML: Driver/library version mismatch\n" * 500
+    windows, tally = read(HEADER + rows(range(5)) + down + rows(range(505, 510)))
+    assert (by_index(windows), skipped(tally)["driver message"]) == ({0: 10}, 500)
+
+
+@pytest.mark.parametrize("kept", [7, 24, 25, 40, 58])
+def test_a_log_that_was_cut_and_appended_to_goes_on(kept):
+    content = HEADER + rows(range(5)) + rows([5])[:kept] + HEADER + rows(range(60, 65))
+    windows, tally = read(content)
+    assert (by_index(windows), skipped(tally)["cut line"]) == ({0: 10}, 1)
+
+
 def test_stray_lines_are_skipped_but_a_misread_layout_is_refused():
-    stray = "Unable to determine the device handle for GPU0\n"
+    stray = "epoch 3 done\n"
     _, tally = read(HEADER + rows(range(5)) + stray + rows(range(5, 9)))
     assert tally.skipped["unreadable row"].first.startswith("line 7: ")
     with pytest.raises(TextFileError, match="line 3: 7 cells, not 6"):

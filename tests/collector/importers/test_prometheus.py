@@ -66,7 +66,7 @@ def url(tmp_path_factory):
     card(history, "pods", 0, labels=pod("vision", "resnet-7d9f8b6c5d-x2x4z"), **busy)
     card(history, "pods", 1, HOUR[:41], pod("speech", "asr-0"), DEV_GPU_UTIL=24, DEV_FB_USED=9000)
     card(history, "pods", 1, HOUR[41:], EXPORTER, **free)
-    card(history, "pods", 2, labels=EXPORTER, **busy)
+    card(history, "pods", 2, labels=EXPORTER | {"pod": "gpu-metrics-b2c4d"}, **busy)
     host(history, "pods", "n1.example.org", "192.0.2.1:9100")
     host(history, "pods", "login", "192.0.2.2:9100")
     host(history, "hosts", "login", "192.0.2.2:9100")
@@ -210,11 +210,16 @@ def test_a_query_that_loads_too_many_samples_is_split(tmp_path):
         ("train-x7k2p", "train"),
         ("nightly-29012345-bq7wz", "nightly"),
         ("db-12", "db"),
+        ("dcgmproftester", "dcgmproftester"),
         ("llama-serve", "llama-serve"),
     ],
 )
 def test_pods_of_one_controller_are_one_workload(name, workload):
     assert holder_of({"pod": name, "namespace": "a"}) == ("pod", "a", workload, name)
+
+
+def test_the_exporters_own_pod_holds_nothing():
+    assert holder_of(EXPORTER) is None
 
 
 def test_real_scrapes_give_their_cards_and_holders(tmp_path):

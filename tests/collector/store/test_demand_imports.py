@@ -1,14 +1,19 @@
+import json
 import random
+import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from stallwatch_collector.store import demand_imports, schema
 from stallwatch_collector.store.demand import read_demand
-from stallwatch_collector.store.imports import list_imports, remove_import
+from stallwatch_collector.store.imports import create_import, list_imports, remove_import
 from stallwatch_collector.usage import Selection
 from stallwatch_proto.errors import StallwatchError
 from tests.support.histories import gpu_minutes, import_demand, ms
 
+FORMATS = Path(__file__).parents[2] / "formats"
 START = ms("2026-03-02T00:00") // 1000
 
 
@@ -45,6 +50,31 @@ def test_overlapping_files_count_once_and_an_undo_brings_back_the_other(database
     assert series(database).held.tolist() == [2, 2, 2, 2]
     remove_import(database, first)
     assert read_demand(database, Selection()) == []
+
+
+def test_a_long_file_is_stored_whole_across_batches_and_stretches(database):
+    rows = "".join(f"{START + 7 * at},{at % 5}\n" for at in range(45_000))
+    import_demand(database, "demand", "time,gpus\n" + rows)
+    assert series(database).observed.tolist() == [1] * (45_000 * 7 // 60)
+    assert gpu_minutes(database) == {"H100": 45_000 * 7 * 2 / 60}
+
+
+@pytest.mark.parametrize(
+    ("origin", "held", "pending"), [("demand", [2, 2, 5], [1, 1]), ("sacct", [0, 2, 2], [2, 4])]
+)
+def test_records_stored_by_the_first_release_still_count(database, origin, held, pending):
+    stored = json.loads((FORMATS / "demand_records_v1.json").read_text())[origin]
+    import_id = create_import(database, origin, "default", "file", START * 1000)
+    row = {"import_id": import_id, "cluster": "default", "origin": origin}
+    row |= {"start_ms": START * 1000, "end_ms": (START + 180) * 1000}
+    page = b"\x01" + zlib.compress(json.dumps(stored).encode())
+    with database.write() as connection:
+        connection.execute(schema.demand_records.insert().values(**row, page=page))
+    demand_imports.finish(database, import_id, {}, START * 1000)
+    assert (series(database).held.tolist(), series(database).pending[:2].tolist()) == (
+        held,
+        pending,
+    )
 
 
 def test_other_models_and_clusters_are_left_alone(database):

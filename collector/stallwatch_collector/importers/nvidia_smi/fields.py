@@ -49,6 +49,15 @@ _STATES = {
     "[gpu is lost]": pb.DEVICE_STATE_LOST,
     "[gpu requires reset]": pb.DEVICE_STATE_RESET_REQUIRED,
 }
+_DRIVER_MESSAGES = (
+    "[",
+    "Unable to determine",
+    "Failed to initialize",
+    "NVML library version",
+    "NVIDIA-SMI has failed",
+    "No devices were found",
+    "WARNING:",
+)
 _SIGNAL_FIELDS = {name for _, _, names in _SIGNALS for name in names.split()}
 _HEADING = re.compile(r"(.*?)[\s_]*(?:[\[(](.*)[\])])?", re.DOTALL)
 _MAX_REMEMBERED = 50_000
@@ -62,6 +71,11 @@ def _field_and_unit(heading: str) -> tuple[str, str]:
 
 def is_header(cells: Sequence[str]) -> bool:
     return any(_field_and_unit(cell)[0] in _SIGNAL_FIELDS for cell in cells)
+
+
+def is_driver_message(cells: Sequence[str]) -> bool:
+    """What nvidia-smi prints in place of a row, for as long as a GPU or the driver is down."""
+    return cells[0].startswith(_DRIVER_MESSAGES)
 
 
 def state_of(cells: Sequence[str]) -> int:

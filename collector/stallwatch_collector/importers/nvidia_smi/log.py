@@ -9,7 +9,12 @@ from datetime import tzinfo
 from itertools import islice
 
 from stallwatch_collector.importers.nvidia_smi import rhythm
-from stallwatch_collector.importers.nvidia_smi.fields import Layout, is_header, state_of
+from stallwatch_collector.importers.nvidia_smi.fields import (
+    Layout,
+    is_driver_message,
+    is_header,
+    state_of,
+)
 from stallwatch_collector.importers.nvidia_smi.rounds import Card, NodeRounds, Pace
 from stallwatch_collector.importers.tally import Tally
 from stallwatch_collector.importers.tracks import real_uuid, window_length_ms
@@ -67,6 +72,7 @@ class _Log:
         self._card_counts: Counter[str] = Counter()
         self._turns: Counter[str] = Counter()
         self._previous_ms = 0
+        self._step_back_line = 0
         self._survey()
 
     def windows(self) -> Iterator[pb.Window]:
@@ -82,8 +88,10 @@ class _Log:
             except SpellingError as error:
                 if is_header(cells):
                     yield from self._finish()
-                    self._use_header(cells, line)
+                    self._use_header(self._without_cut_row(line, cells), line)
                     self._tally.skip("repeated header")
+                elif is_driver_message(cells):
+                    self._tally.skip("driver message", f"line {line}: {quoted(', '.join(cells))}")
                 else:
                     self._tally.unreadable(self._table, line, error)
                 continue
@@ -92,7 +100,7 @@ class _Log:
             rounds = self._nodes.get(node) or self._new_node(node, line)
             self._tally.read += 1
             if not rounds.add(line, time_ms, card, values, state):
-                self._tally.skip("step back in time (check --timezone)", f"line {line}")
+                self._step_back_line = self._step_back_line or line
                 yield from rounds.finish(self._signals)
                 rounds.add(line, time_ms, card, values, state)
             if count % _WAITING_ROWS == 0:
@@ -101,7 +109,21 @@ class _Log:
         yield from self._finish()
         self._tally.close(self._table, self._times)
         if not self._tally.read:
-            raise self._table.text.error("there are no rows below the header")
+            raise self._table.text.error("there are no readings below the header")
+        if self._step_back_line:
+            self._tally.note(
+                f"Time runs backwards at line {self._step_back_line}. Time that is logged twice "
+                "counts once; if the clocks went back there, give --timezone."
+            )
+
+    def _without_cut_row(self, line: int, cells: list[str]) -> list[str]:
+        """A logger that is killed and started again writes its header onto the row it cut."""
+        for first in (self._layout.header[0], "timestamp"):
+            for at, cell in enumerate(cells):
+                if cell.endswith(first) and (cell != first or cells[0][:1].isdigit()):
+                    self._tally.skip("cut line", f"line {line}")
+                    return [first, *cells[at + 1 :]]
+        return cells
 
     def _finish(self) -> Iterator[pb.Window]:
         for rounds in self._nodes.values():

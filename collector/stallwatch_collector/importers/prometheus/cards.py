@@ -1,7 +1,7 @@
 """Sorts dcgm-exporter's series into nodes, cards, slices and holders."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -81,10 +81,13 @@ class Cards:
                 part = self._part(card, labels) if metric.of_slice else card.whole
                 part.readings[metric.signal].append(values * metric.scale)
 
-    def add_scrapes(self, found: Iterable[Series]) -> None:
+    def add_scrapes(self, found: Sequence[Series]) -> None:
+        # Where one series of a scrape job has `exported_pod`, `pod` is the exporter on all of them.
+        renaming = {labels.get("job") for labels, _ in found if "exported_pod" in labels}
         for labels, counts in found:
             if card := self._card(labels):
-                scrapes, holder = self._part(card, labels).scrapes, holder_of(labels)
+                holder = holder_of(labels, pod_is_exporter=labels.get("job") in renaming)
+                scrapes = self._part(card, labels).scrapes
                 scrapes[holder] = np.fmax(scrapes.get(holder, 0.0), counts)
 
     def tracks(self, node: str, default_model: str) -> list[CardTrack]:

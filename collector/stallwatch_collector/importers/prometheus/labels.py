@@ -7,7 +7,7 @@ from stallwatch_collector.importers.tracks import Holder
 
 # Inside Kubernetes, dcgm-exporter's Hostname may be the name of its own pod.
 _NODE_LABELS = ("kubernetes_node", "node", "nodename", "Hostname", "hostname")
-_EXPORTER_POD = re.compile(r"dcgm")
+_EXPORTER_POD = re.compile(r"dcgm-exporter|nvidia-dcgm")
 # Kubernetes ends the names that it generates in consonants and digits that spell no words.
 _GENERATED = "[bcdfghjklmnpqrstvwxz2456789]"
 _POD_SUFFIX = re.compile(rf"(?:-{_GENERATED}{{8,10}}|-\d+)?-{_GENERATED}{{5}}$|-\d+$")
@@ -21,7 +21,7 @@ def node_names(labels: Labels, node_label: str | None) -> list[str]:
     return [name for name in names if name]
 
 
-def holder_of(labels: Labels) -> Holder | None:
+def holder_of(labels: Labels, *, pod_is_exporter: bool = False) -> Holder | None:
     """Where the scrape target has `pod` and `namespace` too, the workload's are `exported_`."""
     for pod_label, namespace_labels in (
         ("exported_pod", ("exported_namespace", "namespace")),
@@ -29,7 +29,7 @@ def holder_of(labels: Labels) -> Holder | None:
         ("pod", ("exported_namespace", "namespace")),
     ):
         pod = labels.get(pod_label)
-        if pod and not (pod_label == "pod" and _EXPORTER_POD.search(pod)):
+        if pod and not (pod_label == "pod" and (pod_is_exporter or _EXPORTER_POD.search(pod))):
             owner = next(filter(None, map(labels.get, namespace_labels)), "unknown")
             return Holder("pod", owner, _POD_SUFFIX.sub("", pod) or pod, pod)
     if job := labels.get("hpc_job"):

@@ -121,7 +121,8 @@ def test_through_a_collector_it_needs_the_write_token_and_says_what_stands_if_cu
             text=True,
             env=environment(),
         ) as sender:
-            sender.stdin.write(log(range(55_000)))
+            # The step back in time makes it send a first batch without waiting for the end.
+            sender.stdin.write(log(range(5100)) + log(range(-2000, 0)))
             sender.stdin.flush()
             wait_for(lambda: server.get("/api/v1/imports")["items"], "the import to start")
             server.process.kill()

@@ -1,7 +1,6 @@
 """Sends what an importer yields to the collector, and takes it back if the import fails."""
 
 import base64
-import gc
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
@@ -15,7 +14,6 @@ from stallwatch_proto import wire
 from stallwatch_proto.errors import StallwatchError
 
 _BATCH_BYTES = 512 * 2**10  # Before compression. It keeps each commit short beside live ingest.
-_ALLOCATIONS_A_COLLECTION = 50_000
 _IMPORTS = "/api/v1/imports"
 
 Request = tuple[str, dict[str, Any]]
@@ -58,8 +56,6 @@ def send_import(
     tally: Tally,
 ) -> dict[str, Any]:
     """Returns the finished import as the API shows it."""
-    # Millions of short-lived rows would make the cycle collector walk every loaded module often.
-    gc.set_threshold(_ALLOCATIONS_A_COLLECTION)
     period = Period()
     requests = _requests(items, period)
     first = next(requests, None)  # Most faults in a file show here, before anything is stored.

@@ -8,6 +8,7 @@ from benchmarks.accuracy.scoring import Outcome
 from benchmarks.accuracy.straggler_scoring import stragglers_named
 from stallwatch_collector.attribution.thresholds import Thresholds
 from stallwatch_collector.vocabulary import Confidence
+from stallwatch_proto.errors import StallwatchError
 
 _CLUSTERS = {"With GPM": "h100", "Without GPM": "a100"}
 
@@ -21,6 +22,8 @@ class Report:
             its_cases = [case for case in cases if case.window.cluster == cluster]
             scored = scoring.score(its_cases, thresholds)
             self.outcomes[title] = list(filter(scoring.took_hold, scored))
+            if not self.outcomes[title]:
+                raise StallwatchError(f"there are no windows of the emulated {cluster} to score")
             self.stragglers[title] = stragglers_named(its_cases, thresholds)
             self.left_out += len(scored) - len(self.outcomes[title])
 

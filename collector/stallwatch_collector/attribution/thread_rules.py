@@ -23,7 +23,7 @@ def workers_cannot_keep_up(own: Means, busy: float, limits: Thresholds) -> Suspe
     ran = own.get("workload_worker_thread_utilization", 0.0)
     if ran >= limits.hot_thread:
         confidence = Confidence.HIGH
-    elif takes_turns(ran, own, busy, limits):
+    elif _never_sleeps(ran, own, limits) or takes_turns(ran, own, busy, limits):
         confidence = Confidence.MEDIUM
     else:
         return None
@@ -46,6 +46,8 @@ def main_thread_cannot_keep_up(own: Means, busy: float, limits: Thresholds) -> S
     elif takes_turns(ran, own, busy, limits) and not _only_spun(ran, own, busy, limits):
         beyond = ran
         confidence = Confidence.HIGH if ran > busy + 2 * limits.thread_match else Confidence.MEDIUM
+    elif _never_sleeps(ran, own, limits):
+        beyond, confidence = limits.hot_thread - busy, Confidence.MEDIUM
     elif abs(process - 1) <= limits.thread_match:
         beyond, confidence = process - busy, Confidence.MEDIUM
         evidence = f"its threads together used {process:.2f} cores, as under an interpreter lock"
@@ -96,6 +98,13 @@ def takes_turns(ran: float, own: Means, busy: float, limits: Thresholds) -> bool
     if ran < limits.explained_wait * wait or ran > wait + limits.thread_match:
         return False
     return _distance(ran, own, wait) <= close_enough
+
+
+def _never_sleeps(ran: float, own: Means, limits: Thresholds) -> bool:
+    """On a shared host, a saturated thread spends a part of its time queueing for a core."""
+    hot_threads = own.get("workload_hot_threads", 0.0)
+    queued = own.get("workload_cpu_wait_cores", 0.0) / max(hot_threads, 1)
+    return hot_threads >= 0.5 and ran + min(queued, ran / 2) >= limits.hot_thread
 
 
 def _only_spun(ran: float, own: Means, busy: float, limits: Thresholds) -> bool:

@@ -101,7 +101,9 @@ class Thresholds:
     flat_rate: float = _share(0.05, "Samples of a rate-limited link differ by a few percent.")
     lossy_segments: float = _share(0.01, "TCP loses most of its speed at 1% loss.")
     least_segments_per_second: float = _amount(100, "With fewer, one lost segment looks like 1%.")
-    host_stall: float = _share(0.25, "Tasks that wait this much of the time limit a host.")
+    host_stall: float = _share(
+        0.15, "Synced writes to a fast disk show as little as 0.2 of pressure."
+    )
     idle_cores: float = _amount(0.05, "Timers and heartbeats use less than this.")
     idle_host_cpu: float = _share(0.05, "A host's own daemons use less than this.")
     # Findings

@@ -18,6 +18,11 @@ NFS = {"host_nfs_read_bytes_per_second": 1e8}
 CAUSES = {
     "one loader thread": ("cpu", "load data in workers", {"feeder_thread_utilization": 0.72}),
     "a saturated worker": ("cpu", "Add data loader workers", {"worker_thread_utilization": 0.99}),
+    "a worker that runs or queues all the time": (
+        "cpu",
+        "Add data loader workers",
+        {"worker_thread_utilization": 0.75, "cpu_wait_cores": 0.2, "hot_threads": 1, "busy": 0.5},
+    ),
     "an interpreter lock": (
         "cpu",
         "load data in workers",
@@ -58,10 +63,10 @@ CAUSES = {
 @pytest.mark.parametrize("name", CAUSES)
 def test_each_stall_gets_its_category_and_its_own_lever(name):
     category, lever, signals = CAUSES[name]
-    verdict = waiting(0.28, **signals)
+    verdict = waiting(**{"busy": 0.28} | signals)
     assert verdict.category == category
     assert lever in verdict.advice
-    assert verdict.busy == pytest.approx(0.28)
+    assert verdict.busy == pytest.approx(signals.get("busy", 0.28))
 
 
 def test_the_evidence_carries_the_measured_figures():

@@ -112,17 +112,14 @@ def _soak(engine: str, fleet: Fleet, options: argparse.Namespace) -> float:
     disk = {tier: sum(sizes[t.name] for t in tables) / windows for tier, tables in tiers.items()}
     print(f"\n{engine}: {options.nodes} streams of {GPUS} synthetic GPUs, {options.minutes:g} min")
     print(f"  windows stored       {windows} ({windows / elapsed:.0f}/s), {dict(tally.outcomes)}")
-    print(
-        f"  live acknowledgement p50 {p50:.2f} s, p99 {p99:.2f} s (target 2), worst {worst:.2f} s"
-    )
+    print(f"  live acks            p50 {p50:.2f} s, p99 {p99:.2f} s (target 2), max {worst:.2f} s")
     print(f"  peak memory          {watched.peak_bytes / 2**20:.0f} MiB (target 1024)")
     print(f"  ingest CPU           {ingest_cpu / windows * 1000:.2f} ms a window")
     print(f"  HTTP process CPU     {(all_cpu - ingest_cpu) / elapsed:.2f} cores")
     if server:
         print(f"  PostgreSQL CPU       {server_cpu / windows * 1000:.2f} ms a window")
-    print(
-        f"  scrapes              {watched.series} series, slowest {max(watched.scrape_seconds):.1f} s"
-    )
+    slowest = max(watched.scrape_seconds)
+    print(f"  scrapes              {watched.series} series, slowest {slowest:.1f} s")
     print(f"  MB a GPU-day         wire {watched.wire_bytes_a_window * a_gpu_day:.1f}, ", end="")
     print(", ".join(f"{tier} {size * a_gpu_day:.1f}" for tier, size in disk.items()), flush=True)
     for line in warnings[:5]:

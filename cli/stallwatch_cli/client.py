@@ -99,6 +99,7 @@ class Connect:
     def _local(self, create: bool, pricing_file: Path | None) -> Iterator[Client]:
         from stallwatch_collector.api.app import create_app
         from stallwatch_collector.api.context import Context
+        from stallwatch_collector.garbage import collect_rarely
         from stallwatch_collector.store.database import Database, database_url
 
         database = Database.open(database_url(self.db, self.data_dir), create=create)
@@ -108,6 +109,7 @@ class Connect:
             base_url="http://localhost",
             headers={"Accept-Encoding": "identity"},
         )
+        collect_rarely()
         with contextlib.closing(database), asyncio.Runner() as runner:
             yield Client(lambda *args, **options: runner.run(http.request(*args, **options)))
 

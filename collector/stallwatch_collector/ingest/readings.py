@@ -31,6 +31,8 @@ class _Block(NamedTuple):
     """Where one block's signals lie. Windows repeat a few layouts, so these are cached."""
 
     rows: dict[str, int]
+    names: tuple[str, ...]
+    """By row; empty for a signal from a newer catalogue."""
     size: int
     bounds: NDArray[np.float64]
     masks: tuple[tuple[str, int], ...]
@@ -55,7 +57,10 @@ def _block(float_ids: _Ids, integer_ids: _Ids) -> _Block:
         rows[signal.name] = row
         bounds[:, row, 0] = signal.low, signal.high
         by_kind[signal.kind].append((signal.name, row))
-    return _Block(rows, len(ids), bounds, tuple(by_kind[Kind.MASK]), tuple(by_kind[Kind.COUNT]))
+    names = tuple(BY_ID[id_].name if id_ in BY_ID else "" for id_ in ids)
+    return _Block(
+        rows, names, len(ids), bounds, tuple(by_kind[Kind.MASK]), tuple(by_kind[Kind.COUNT])
+    )
 
 
 def _sample_seconds(offsets_ms: _Ids) -> NDArray[np.float64]:
@@ -102,16 +107,20 @@ def summarise_columns(columns: Sequence[Columns], offsets_ms: _Ids) -> Summarise
             samples[~valid] = np.nan
             known = np.where(valid, samples, 0.0)
             means = known @ seconds / (valid @ seconds)
-    highest = np.fmax.reduce(samples, axis=1)
+    highest = np.fmax.reduce(np.ascontiguousarray(samples.T))  # Faster along long rows.
     # Rounding in the weighted sum must not lift a mean of ones above one.
     mean_of, peak_of = np.minimum(means, highest).tolist(), highest.tolist()
 
+    complete = not np.isnan(highest).any()
     readings = []
     first = 0
     for block in blocks:
         last = first + block.size
         its_means, its_peaks = mean_of[first:last], peak_of[first:last]
-        figures = {name: v for name, row in block.rows.items() if (v := its_means[row]) == v}
+        if complete and len(block.rows) == block.size:
+            figures = dict(zip(block.names, its_means, strict=True))
+        else:
+            figures = {name: v for name, row in block.rows.items() if (v := its_means[row]) == v}
         for name, row in block.counts:
             if its_peaks[row] > 0:
                 figures[name] = float(known[first + row].sum())

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import gc
 import logging
 import os
 import resource
@@ -15,6 +14,7 @@ from typing import Any
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
+from stallwatch_collector.garbage import collect_rarely
 from stallwatch_collector.ingest.batcher import Batcher
 from stallwatch_collector.ingest.service import SERVICE, IngestService
 from stallwatch_collector.pricing.file import load_pricing
@@ -144,9 +144,7 @@ async def _ingest(
     log.info(
         "agents: %s, page and API: %s, data: %s", running.grpc, running.url, running.database.name
     )
-    # Windows make many short-lived objects and no cycles, so frequent collection only costs.
-    gc.freeze()
-    gc.set_threshold(100_000)
+    collect_rarely()
 
     http_ended.setblocking(False)
     commits = asyncio.create_task(batcher.run())

@@ -16,6 +16,7 @@ import uvicorn
 
 from stallwatch_collector.api.app import create_app
 from stallwatch_collector.api.context import Context
+from stallwatch_collector.garbage import collect_rarely
 from stallwatch_collector.serving.tls import Renewals
 from stallwatch_collector.settings import CollectorSettings
 from stallwatch_collector.store.expiry import expire
@@ -77,6 +78,7 @@ def serve_http(
         ssl_keyfile=tls.key if tls else None,
     )
     config.load()
+    collect_rarely()
 
     def count_failure() -> None:
         context.vitals[Vital.MAINTENANCE_FAILURES] += 1

@@ -1,6 +1,7 @@
 """Writes many rows in one call, as tuples in the order of the table's columns."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import sqlalchemy as sa
@@ -14,6 +15,7 @@ REPLACE = "{new}"
 LARGER = "CASE WHEN {old} IS NULL OR {new} > {old} THEN {new} ELSE {old} END"
 SMALLER = "CASE WHEN {new} < {old} THEN {new} ELSE {old} END"
 
+_ROWS_A_STATEMENT = (64, 8, 1)  # Few sizes, so that their statements stay prepared.
 _POSTGRES = postgresql.dialect()  # type: ignore[no-untyped-call]
 
 
@@ -25,7 +27,7 @@ def insert(connection: sa.Connection, table: sa.Table, rows: Sequence[Row]) -> N
     if not rows:
         return
     if not is_postgres(connection):
-        connection.exec_driver_sql(f"INSERT INTO {_target(table)} {_values(table)}", rows)
+        _insert_into_sqlite(connection, table, rows, "")
         return
     driver: Any = connection.connection.dbapi_connection
     statement = f"COPY {_target(table)} FROM STDIN (FORMAT BINARY)"
@@ -59,8 +61,7 @@ def upsert(
         source = f"SELECT * FROM unnest({arrays})"
         connection.exec_driver_sql(f"INSERT INTO {_target(table)} {source} {conflict}", columns)
     else:
-        statement = f"INSERT INTO {_target(table)} {_values(table)} {conflict}"
-        connection.exec_driver_sql(statement, ordered)
+        _insert_into_sqlite(connection, table, ordered, conflict)
 
 
 def delete_windows(
@@ -89,8 +90,20 @@ def _target(table: sa.Table) -> str:
     return f"{table.name} ({names})"
 
 
-def _values(table: sa.Table) -> str:
-    return f"VALUES ({', '.join('?' * len(table.columns))})"
+def _insert_into_sqlite(
+    connection: sa.Connection, table: sa.Table, rows: Sequence[Row], conflict: str
+) -> None:
+    """Many rows a statement, since each gives up Python's lock and must wait to get it back."""
+    one_row = f"({', '.join('?' * len(table.columns))})"
+    done = 0
+    for size in _ROWS_A_STATEMENT:
+        starts = range(done, len(rows) - size + 1, size)
+        if chunks := [tuple(chain.from_iterable(rows[n : n + size])) for n in starts]:
+            values = ", ".join([one_row] * size)
+            connection.exec_driver_sql(
+                f"INSERT INTO {_target(table)} VALUES {values} {conflict}", chunks
+            )
+            done += size * len(chunks)
 
 
 def _postgres_types(table: sa.Table) -> list[str]:

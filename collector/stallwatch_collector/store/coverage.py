@@ -52,7 +52,7 @@ class Coverage:
             query = sa.select(table).select_from(own_runs).where(chosen)
         self._runs: dict[int, list[Run]] = defaultdict(list)
         for device_id, start, end, node_id, origin, import_id in sorted(
-            map(tuple, connection.execute(query))
+            map(tuple, connection.execute(query).all())
         ):
             self._runs[device_id].append(Run(start, end, node_id, Source(origin, import_id)))
         self._stored = {device_id: list(runs) for device_id, runs in self._runs.items()}

@@ -21,6 +21,7 @@ SQLITE_FILE = "stallwatch.db"
 READ_LIMIT_SECONDS = 20
 _SQLITE_WAIT_SECONDS = 60
 _QUERY_CANCELED = "57014"
+_NOT_PERMITTED = "42501"
 
 
 class StoreUnavailableError(StallwatchError):
@@ -140,6 +141,7 @@ class Database:
     @contextlib.contextmanager
     def _connect(self) -> Iterator[sa.Connection]:
         driver_error: type[Exception] = self._engine.dialect.loaded_dbapi.OperationalError
+        connection = None
         try:
             with self._engine.connect() as connection:
                 yield connection
@@ -154,8 +156,8 @@ class Database:
                 raise QueryTooLargeError(
                     "the query took too long; ask for a shorter period, or add a filter"
                 ) from None
-            if isinstance(error, ProgrammingError) and state not in ("42501", "42P07"):
-                raise
+            if connection and isinstance(error, ProgrammingError) and state != _NOT_PERMITTED:
+                raise  # A fault in our SQL.
             reason = " ".join(str(cause).split()[:60])
             raise StoreUnavailableError(f"database {self.name}: {reason}") from None
 

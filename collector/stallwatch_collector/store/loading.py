@@ -42,7 +42,7 @@ def keyed_rows(
         own = sa.select(rows).select_from(wanted.join(rows, sa.true()))
     else:
         own = own.order_by(*list(table.primary_key)[2:])
-    return iter(connection.execute(own))
+    return iter(connection.execute(own).all())
 
 
 def _names(signals: tuple[Signal, ...]) -> list[str]:

@@ -1,7 +1,8 @@
 """Totals GPU and host time over a period, by any dimensions."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
 import sqlalchemy as sa
@@ -24,6 +25,11 @@ _KEYS = {
     Dimension.CONFIDENCE: "confidence",
     Dimension.ORIGIN: "origin",
 }
+_BLANKS = (
+    dict.fromkeys(("node_id", "workload_id", "advice_id", "start_ms"), 0)
+    | dict.fromkeys(("cluster", "gpu_model", "category", "confidence", "origin", "evidence"), "")
+    | dict.fromkeys((*schema.USAGE_SUMS, *schema.USAGE_PEAKS))
+)
 
 
 def read_usage(
@@ -137,11 +143,19 @@ def _query(
 
 
 def _look_up(
-    connection: sa.Connection, table: sa.Table, key: str, groups: list[dict[str, Any]]
-) -> dict[int, Any]:
-    wanted = list({group[key] for group in groups if key in group})
-    query = table.select().where(bulk.among(connection, table.c.id, wanted))
-    return {row.id: row for row in connection.execute(query)} if wanted else {}
+    connection: sa.Connection, table: sa.Table, ids: set[int], *names: str
+) -> dict[int, Sequence[str]]:
+    query = sa.select(table.c.id, *(table.c[name] for name in names))
+    query = query.where(bulk.among(connection, table.c.id, list(ids)))
+    return {row[0]: row[1:] for row in connection.execute(query).all()} if any(ids) else {}
+
+
+def _groups(connection: sa.Connection, query: sa.Select[Any]) -> list[tuple[Any, ...]]:
+    """Every row with all of `_BLANKS`' fields, in that order."""
+    result = connection.execute(query)
+    names = [*result.keys(), *_BLANKS]
+    pick, blanks = itemgetter(*map(names.index, _BLANKS)), tuple(_BLANKS.values())
+    return [pick((*row, *blanks)) for row in result.all()]
 
 
 def _totals(
@@ -151,48 +165,46 @@ def _totals(
     dimensions: Collection[Dimension],
 ) -> list[UsageRow]:
     """SQL groups by ids; names are put in, and the tiers merged, here."""
-    groups: list[dict[str, Any]] = []
-    for source in sources:
-        result = connection.execute(_query(dict(source.c.items()), selection, dimensions))
-        names = list(result.keys())
-        groups += [dict(zip(names, row, strict=True)) for row in result]
-    nodes = _look_up(connection, schema.nodes, "node_id", groups)
-    workloads = _look_up(connection, schema.workloads, "workload_id", groups)
-    advice = _look_up(connection, schema.advice, "advice_id", groups)
+    queries = (_query(dict(source.c.items()), selection, dimensions) for source in sources)
+    groups = [group for query in queries for group in _groups(connection, query)]
+    node_ids, workload_ids, advice_ids = ({group[at] for group in groups} for at in range(3))
+    nodes = _look_up(connection, schema.nodes, node_ids, "cluster", "name")
+    holders = _look_up(
+        connection, schema.workloads, workload_ids, "kind", "owner", "name", "labels"
+    )
+    fixes = _look_up(connection, schema.advice, advice_ids, "text")
     step = HOUR_MS if Dimension.HOUR in dimensions else DAY_MS
     by_node, by_workload = Dimension.NODE in dimensions, Dimension.WORKLOAD in dimensions
 
     rows: dict[tuple[Any, ...], UsageRow] = {}
     for group in groups:
-        if not group["observed_ms"]:
+        node_id, workload_id, advice_id, start_ms, cluster, model, category = group[:7]
+        confidence, origin, evidence, observed, held, measurable, busy = group[7:14]
+        energy, metered, gpu_peak, host_peak = group[14:]
+        if not observed:
             continue
-        get = group.get
-        node, holder = nodes.get(get("node_id", 0)), workloads.get(get("workload_id", 0))
-        named = holder if by_workload else None
-        start_ms = get("start_ms", 0)
-        key = (
-            start_ms - start_ms % step,
-            node.cluster if node else get("cluster", ""),
-            node.name if node and by_node else "",
-            get("gpu_model", ""),
-            named.kind if named else "",
-            holder.owner if holder else "",
-            named.name if named else "",
-            named.labels if named else "{}",
-            get("category", ""),
-            get("confidence", ""),
-            advice[group["advice_id"]].text if "advice_id" in group else "",
-            get("origin", ""),
-        )
+        cluster, node = nodes.get(node_id, (cluster, ""))
+        kind, owner, name, labels = holders.get(workload_id, ("", "", "", "{}"))
+        if not by_workload:
+            kind, name, labels = "", "", "{}"
+        (advice,) = fixes.get(advice_id, ("",))
+        place = (start_ms - start_ms % step, cluster, node if by_node else "", model)
+        key = (*place, kind, owner, name, labels, category, confidence, advice, origin)
         row = rows.get(key)
         if row is None:
-            evidence = tuple(group["evidence"].split("\n")) if get("evidence") else ()
-            labels = json.loads(key[7]) if key[7] != "{}" else {}
-            row = rows[key] = UsageRow(*key[:7], labels, *key[8:11], evidence, key[11])
-        for name in schema.USAGE_SUMS:
-            if amount := get(name):
-                setattr(row, name, getattr(row, name) + round(amount))
-        for name in schema.USAGE_PEAKS:
-            if (peak := get(name)) is not None:
-                setattr(row, name, max(peak, getattr(row, name) or 0))
-    return [rows[key] for key in sorted(rows) if rows[key].observed_ms > 0]
+            lines = tuple(evidence.split("\n")) if evidence else ()
+            parsed = json.loads(labels) if labels != "{}" else {}
+            row = rows[key] = UsageRow(
+                *key[:7], parsed, category, confidence, advice, lines, origin
+            )
+        row.observed_ms += round(observed)
+        row.held_ms += round(held or 0)
+        row.measurable_ms += round(measurable or 0)
+        row.busy_ms += round(busy or 0)
+        row.energy_millijoules += round(energy or 0)
+        row.metered_ms += round(metered or 0)
+        if gpu_peak is not None:
+            row.peak_gpu_memory_bytes = max(gpu_peak, row.peak_gpu_memory_bytes or 0)
+        if host_peak is not None:
+            row.peak_host_memory_bytes = max(host_peak, row.peak_host_memory_bytes or 0)
+    return [row for _, row in sorted(rows.items(), key=itemgetter(0)) if row.observed_ms > 0]

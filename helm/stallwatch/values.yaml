@@ -116,7 +116,7 @@ collector:
   resources:
     requests: {cpu: 100m, memory: 300Mi}
     limits: {memory: 2Gi}
-  # On OpenShift, set the three ids to null.
+  # On OpenShift, set this to null.
   podSecurityContext:
     runAsUser: 65532
     runAsGroup: 65532

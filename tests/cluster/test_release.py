@@ -64,7 +64,7 @@ def delivered_until(release, moment):
     return release.cluster.wait_for(complete, "every node's windows")
 
 
-def gaps_close(release, since, but_for=lambda gaps: gaps == []):
+def gaps_close(release, since, expected=lambda gaps: gaps == []):
     """Waits, since an agent sends its newest window ahead of those that it has spooled."""
     now = time.time()
 
@@ -74,7 +74,7 @@ def gaps_close(release, since, but_for=lambda gaps: gaps == []):
             for spans in delivered_until(release, now).values()
         ]
         print("gaps:", found)
-        return all(map(but_for, found))
+        return all(map(expected, found))
 
     release.cluster.wait_for(closed, "the spooled windows")
 
@@ -130,7 +130,7 @@ class OnEitherStore:
         def only_between_the_agents(gaps):
             return len(gaps) == 1 and gaps[0][0] > upgraded
 
-        gaps_close(release, began, but_for=only_between_the_agents)
+        gaps_close(release, began, expected=only_between_the_agents)
 
     def test_no_window_is_lost_when_a_collector_is_deleted_and_upgraded(self, release):
         tokens, began = release.tokens(), time.time()

@@ -94,6 +94,17 @@ def test_values_that_cannot_work_are_refused_with_the_cause(values, cause):
     assert cause in refusal(**values)
 
 
+def test_a_list_or_a_mapping_may_be_left_blank():
+    defaults = yaml.safe_load((CHART / "values.yaml").read_text())
+    blanks = {
+        name: {key: None for key, value in section.items() if value == {} or type(value) is list}
+        for name, section in defaults.items()
+        if isinstance(section, dict) and name != "image"
+    }
+    objects = render(**blanks | {"kubePrometheusStack": {"enabled": True}})
+    assert objects.keys() == render(kubePrometheusStack={"enabled": True}).keys()
+
+
 @pytest.mark.parametrize("release", ["r" * 53, "v1.2"])
 def test_any_release_name_gives_valid_names(release):
     for each in render(release, **MONITORED).values():

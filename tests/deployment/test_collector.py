@@ -32,11 +32,9 @@ def test_postgresql_replicas_have_a_budget_and_no_volume():
 
 
 def test_openshift_can_choose_the_user():
-    unset = dict.fromkeys(("runAsUser", "runAsGroup", "fsGroup"))
-    context = pod_spec(render(collector={"podSecurityContext": unset})[COLLECTOR])[
-        "securityContext"
-    ]
-    assert context["runAsNonRoot"] and not unset.keys() & context.keys()
+    context = pod_spec(render(collector={"podSecurityContext": None})[COLLECTOR])["securityContext"]
+    assert context["runAsNonRoot"]
+    assert not {"runAsUser", "runAsGroup", "fsGroup"} & context.keys()
 
 
 PRICES = {"currency": "EUR", "own": [{"price": 2_500_000, "name": "8×H100: #1"}]}

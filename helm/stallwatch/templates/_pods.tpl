@@ -25,9 +25,9 @@ imagePullSecrets:
 {{ include "stallwatch.everyPod" . }}
 {{- $context := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") "fsGroupChangePolicy" "OnRootMismatch" }}
 securityContext:
-  {{- mergeOverwrite $context .Values.collector.podSecurityContext | toYaml | nindent 2 }}
+  {{- mergeOverwrite $context (.Values.collector.podSecurityContext | default dict) | toYaml | nindent 2 }}
 nodeSelector:
-  {{- mergeOverwrite (dict "kubernetes.io/os" "linux") .Values.collector.nodeSelector | toYaml | nindent 2 }}
+  {{- mergeOverwrite (dict "kubernetes.io/os" "linux") (.Values.collector.nodeSelector | default dict) | toYaml | nindent 2 }}
 {{- with .Values.collector.tolerations }}
 tolerations:
   {{- toYaml . | nindent 2 }}

@@ -18,7 +18,7 @@
 {{- if $label }}
   {{- $nodes = append $nodes (dict "key" $label "operator" .gpuLabel) }}
 {{- end }}
-{{- $selector := mergeOverwrite (dict "kubernetes.io/os" "linux") $agent.nodeSelector }}
+{{- $selector := mergeOverwrite (dict "kubernetes.io/os" "linux") ($agent.nodeSelector | default dict) }}
 {{- if and $agent.gpuOperatorWaits (eq .component "agent") }}
   {{- $_ := set $selector $operatorLabel "true" }}
 {{- end }}
@@ -38,7 +38,7 @@ spec:
     metadata:
       labels:
         {{- include "stallwatch.labels" (list $ .component) | nindent 8 }}
-      {{- with mergeOverwrite (dict) ($nvml.annotations | default dict) $agent.podAnnotations }}
+      {{- with mergeOverwrite (dict) ($nvml.annotations | default dict) ($agent.podAnnotations | default dict) }}
       annotations:
         {{- toYaml . | nindent 8 }}
       {{- end }}
@@ -129,7 +129,7 @@ spec:
             {{- if $nvml.privileged }}
             privileged: true
             {{- else }}
-            {{- $added := $mig | ternary (append $agent.capabilities "SYS_ADMIN") $agent.capabilities | uniq }}
+            {{- $added := concat ($agent.capabilities | default list) ($mig | ternary (list "SYS_ADMIN") list) | uniq }}
             # Kubernetes refuses `false` beside SYS_ADMIN.
             allowPrivilegeEscalation: {{ has "SYS_ADMIN" $added }}
             capabilities:

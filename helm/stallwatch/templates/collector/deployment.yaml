@@ -2,7 +2,7 @@
 {{- $collector := .Values.collector }}
 {{- $postgresql := $collector.postgresql.existingSecret }}
 {{- $scheme := include "stallwatch.scheme" . | upper }}
-{{- $annotations := deepCopy $collector.podAnnotations }}
+{{- $annotations := $collector.podAnnotations | default dict | deepCopy }}
 {{- if .Values.pricing }}
   {{- $_ := set $annotations "checksum/pricing" (toJson .Values.pricing | sha256sum) }}
 {{- end }}

@@ -7,7 +7,7 @@ metadata:
   name: {{ include "stallwatch.fullname" $ }}-dashboard-{{ base $path | trimSuffix ".json" }}
   namespace: {{ $.Values.dashboards.namespace | default $.Release.Namespace | quote }}
   labels:
-    {{- mergeOverwrite (include "stallwatch.labels" (list $ "monitoring") | fromYaml) $.Values.dashboards.labels | toYaml | nindent 4 }}
+    {{- mergeOverwrite (include "stallwatch.labels" (list $ "monitoring") | fromYaml) ($.Values.dashboards.labels | default dict) | toYaml | nindent 4 }}
   {{- with $.Values.dashboards.annotations }}
   annotations:
     {{- toYaml . | nindent 4 }}

@@ -1,6 +1,6 @@
 {{- if and .Values.collector.enabled (or .Values.prometheusRule.enabled .Values.kubePrometheusStack.enabled) }}
 {{- $group := first (.Files.Get "files/alerts.yaml" | fromYaml).groups }}
-{{- $unknown := .Values.prometheusRule.disabled }}
+{{- $unknown := .Values.prometheusRule.disabled | default list }}
 {{- $rules := list }}
 {{- range $group.rules }}
   {{- $unknown = without $unknown .alert }}

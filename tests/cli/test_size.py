@@ -43,9 +43,9 @@ def invoke(*arguments):
 
 @pytest.fixture
 def size(database, database_url):
-    def size(*cards, windows=6, options=("--json",), every_ms=10_000):
+    def size(*cards, windows=6, options=("--json",)):
         cards = (*cards, gpu(gpu_utilization=0))[:2]
-        starts = range(START_MS, START_MS + windows * every_ms, every_ms)
+        starts = range(START_MS, START_MS + windows * 10_000, 10_000)
         ingest(database, *(window(*cards, start_ms=start, host=HOST) for start in starts))
         result = invoke("--db", database_url, "--since", "2026-01-01", *options)
         return json.loads(result.stdout) if result.stdout.startswith("{") else result.output
@@ -96,6 +96,7 @@ def test_a_cluster_is_the_mean_of_its_workloads_and_one_can_be_chosen(size):
     cards = starved(), starved("bert", busy=1, memory=30e9)
     (total,) = size(*cards)["totals"]
     assert needed(total)["cpu"] == pytest.approx((13 + 4) / 2)
+    assert total["warnings"] == ["This is a mean: 1 workload needs more than it gets."]
     assert total["gpu_memory"]["peak_bytes"] == pytest.approx(30e9)
     printed = size(*cards, options=("--workload", "bert"))
     assert "The host can feed its GPUs" in printed and "resnet" not in printed
@@ -118,8 +119,8 @@ def test_gpu_memory_with_growth(size, peak, growth, mig, card, preallocated):
 
 
 def test_a_long_history_is_read_in_part_and_says_so(size, monkeypatch):
-    monkeypatch.setattr(consumption, "MOST_ALLOCATIONS", 720)
-    answer = size(starved(), windows=36, every_ms=300_000)
+    monkeypatch.setattr(consumption, "MOST_ALLOCATIONS", 120)
+    answer = size(starved(), windows=90)
     assert needed(answer["workloads"][0])["cpu"] == pytest.approx(13)
     assert "of the stored time" in answer["notes"][0]
 

@@ -155,7 +155,7 @@ class Census:
     def _place_strangers(self, processes: list[GpuProcess], users: dict[Hashable, Use]) -> None:
         """Processes in a nameless pod, or outside the PID namespace, belong to a claim if any."""
         unseen = [holder for holder, use in users.items() if use.claims and not use.processes]
-        nameless = [h for h in unseen if isinstance(h, PodName) and not self._pods.uid_of(h)]
+        nameless = [h for h in unseen if isinstance(h, PodName) and self._lacks_cgroup(h)]
         origins = [self._origins[process.pid][1] for process in processes]
         groups = {origin.group for origin in origins if origin}
         if len(nameless) == len(groups) == 1 and (group := groups.pop()):
@@ -172,6 +172,11 @@ class Census:
             if len(candidates) == 1:
                 users[candidates[0]].processes.append(process)
 
+    def _lacks_cgroup(self, pod: PodName) -> bool:
+        """A StatefulSet's pod comes back with its old name and a new UID."""
+        uid = self._pods.uid_of(pod)
+        return not (uid and (self._pods.is_listed(pod) or self._table.members(Group("pod", uid))))
+
     def _stranger(self, process: GpuProcess, origin: _Origin | None) -> Hashable:
         if origin:
             if origin.group not in self._known:
@@ -184,12 +189,11 @@ class Census:
         return UNKNOWN_HOLDER
 
     def _why_unknown(self, gpu: Gpu) -> str:
-        if reason := self._pods.unknown or self._slurm.unknown:
+        reason = self._pods.unknown or self._slurm.unknown
+        if reason or gpu.processes is not None:
             return reason
         has_scheduler = "ok" in (self._pods.health()["kubelet"].state, self._slurm.health().state)
-        if gpu.processes is None and not has_scheduler:
-            return "the GPU's processes cannot be listed"
-        return ""
+        return "" if has_scheduler else "the GPU's processes cannot be listed"
 
     def _describe(self, holder: Hashable) -> tuple[Identity, Scope]:
         if isinstance(holder, PodName):

@@ -7,19 +7,16 @@ _CHUNK_BYTES = 16384
 
 
 class KernelFiles:
-    """Keeps the files that are read again and again open, and counts reads for the budget.
+    """Keeps the files that are read again and again open.
 
     A file that is gone, forbidden or unsupported reads as None: all are routine here.
     """
 
     def __init__(self) -> None:
-        self.cost = 0.0
-        """Work done so far, in reads of a small open file."""
         self._open: dict[str, int] = {}
         self._used: set[str] = set()
 
     def read(self, path: str) -> bytes | None:
-        self.cost += 1
         self._used.add(path)
         descriptor = self._open.get(path)
         if descriptor is not None:
@@ -36,7 +33,6 @@ class KernelFiles:
             return None
 
     def read_once(self, path: str) -> bytes | None:
-        self.cost += 2
         try:
             descriptor = os.open(path, os.O_RDONLY)
         except OSError:
@@ -53,7 +49,6 @@ class KernelFiles:
             names = os.listdir(folder)
         except OSError:
             return []
-        self.cost += 2 + len(names) / 8
         return [int(name) for name in names if name.isdecimal()]
 
     def close_unused(self) -> None:

@@ -15,8 +15,10 @@ TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 
 _KERNEL_THREAD = 0x00200000  # PF_KTHREAD
 _LISTING_SECONDS = 60.0
+_ROTATION_SECONDS = 5.0  # One older process is read afresh this often.
 _BLIND_LISTING_SECONDS = 2.0  # Where the newest process id cannot be known.
 _MOST_PROBES = 100  # Beyond this, listing /proc is cheaper than trying each new id.
+_FOUND_WITHIN_SECONDS = 10.0
 _SCHEDULER_DAEMONS = ("kubelet", "slurmd")
 
 
@@ -70,6 +72,11 @@ class Process:
     process_group: int = 0
     placement: Placement = NOWHERE
 
+    def is_younger_than(self, moment: float) -> bool:
+        """One that was only found late must not have its whole life put into one sample."""
+        age = time.clock_gettime(time.CLOCK_BOOTTIME) - self.start_ticks / TICKS_PER_SECOND
+        return self.found_at > moment and age < self.found_at - moment + _FOUND_WITHIN_SECONDS
+
 
 class ProcessTable:
     def __init__(self, procfs: Path, files: KernelFiles) -> None:
@@ -86,18 +93,18 @@ class ProcessTable:
         self._young: list[int] = []
         self._rotation: list[int] = []
         self._newest: int | None = None
-        self._listed_at = -float("inf")
+        self._listed_at = self._rotated_at = -float("inf")
         self._now = 0.0
 
     def refresh(self, now: float) -> None:
         self._now = now
         # A new process usually changes its name and its cgroup just after it is forked.
         young, self._young = self._young, []
-        if not self._rotation:
-            self._rotation = list(self.processes)
-        for pid in young[:_MOST_PROBES] + self._rotation[-1:]:
+        for pid in young[:_MOST_PROBES]:
             self.look_up(pid)
-        del self._rotation[-1:]
+        if now - self._rotated_at >= _ROTATION_SECONDS and self.processes:
+            self._rotated_at, self._rotation = now, self._rotation or list(self.processes)
+            self.look_up(self._rotation.pop())
 
         before, self._newest = self._newest, self._newest_pid()
         age = now - self._listed_at

@@ -144,10 +144,11 @@ def _report(run: "Run", output: Path | None) -> None:
     except OSError as error:
         unsaved = f"Error: cannot save {output}: {error.strerror}. The run follows.\n"
         unsaved += run.model_dump_json() + "\n"
+    if not sys.stderr:
+        return
     # Rich ends the process when its reader has gone, so it draws into a string.
     console = new_console(stderr=True)
-    with console.capture() as drawn:
-        print_run(console, run)
-    if sys.stderr:
-        with contextlib.suppress(OSError), open(sys.stderr.fileno(), "wb", closefd=False) as stderr:
-            stderr.write((drawn.get() + unsaved).encode(sys.stderr.encoding, "replace"))
+    with contextlib.suppress(OSError), open(sys.stderr.fileno(), "wb", closefd=False) as stderr:
+        with console.capture() as drawn:
+            print_run(console, run)
+        stderr.write((drawn.get() + unsaved).encode(sys.stderr.encoding, "replace"))

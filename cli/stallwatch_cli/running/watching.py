@@ -35,6 +35,7 @@ def watch(command: Command, sampling: SamplingSettings) -> tuple[Run, Ending]:
     workloads = WorkloadSettings(sampling.procfs, sampling.sysfs, root_pid=command.pid)
     tracker = Tracker(workloads, patience_seconds=2)
     with Sampler(sampling, tracker) as sampler:
+        # The first look at /proc is slow, and shows which GPU processes are not the command's.
         tracker.prime(sampler.gpus, time.monotonic())
         recorder = _Recorder(sampler, RunAccount(command.pid, Thresholds()))
         if failure := command.start():

@@ -79,8 +79,17 @@ def _plan(
     until_ms = min(selection.until_ms or newest + 1, newest + 1)
     spans = [(max(start, since_ms), min(start + HOUR_MS, until_ms)) for start in starts]
     spans = [(start, end) for start, end in spans if start < end]
+    index = schema.host_windows
+    in_period = filters.period(index.c.start_ms, since_ms, until_ms)
+    on_them = sa.select(index.c.start_ms).where(
+        bulk.among(connection, index.c.node_id, node_ids), *in_period
+    )
+    most_windows = MOST_ALLOCATIONS * len(node_ids) // gpus
+    counted = sa.select(sa.func.count()).select_from(on_them.limit(most_windows + 1).subquery())
+    if (connection.scalar(counted) or 0) <= most_windows:  # Long windows, or few of them.
+        return node_ids, spans, 1.0
     stretches = list(_stretches(spans, MOST_ALLOCATIONS * _USUAL_WINDOW_MS // gpus))
-    return node_ids, stretches, _length(stretches) / (_length(spans) or 1) if spans else 1.0
+    return node_ids, stretches, _length(stretches) / _length(spans) if spans else 1.0
 
 
 def _stretches(spans: list[tuple[int, int]], budget_ms: int) -> Iterator[tuple[int, int]]:

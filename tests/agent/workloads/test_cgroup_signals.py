@@ -182,6 +182,14 @@ def test_a_childs_time_counts_once_when_its_parent_inherits_it(node, watch):
     assert watching.see(card(0, 50)).signals()["worker_cpu_cores"] == 0.5
 
 
+def test_an_old_process_that_is_found_late_makes_no_spike(node, watch):
+    node.process(50)
+    watching = watch(node.settings())
+    watching.see(card(0, 50))
+    node.process(51, parent=50, cpu=3600)
+    assert watching.see(card(0, 50)).signals()["cpu_cores"] == 0
+
+
 def test_a_blocked_process_counts_though_it_uses_no_cpu(node, watch):
     node.process(50, state="D")
     seen = watch(node.settings()).window(*[[card(0, 50)]] * 4)

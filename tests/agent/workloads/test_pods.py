@@ -141,6 +141,17 @@ def test_without_the_api_server_a_pod_is_matched_to_its_processes_by_its_gpu(sta
     assert seen.signals()["processes"] == 1
 
 
+def test_without_the_api_server_a_pod_that_is_made_anew_is_still_one_holder(start, node, kubelet):
+    kubelet.pods = [pod_resources("train-0", devices(uuid(0)))]
+    node.process(50, cgroup=f"{POD_CGROUP}/{CONTAINER}")
+    watch = start()
+    watch.until(answered, card(0, 50))
+    node.end(50)
+    node.process(60, cgroup=f"/kubepods/pod{'cd' * 16}/{CONTAINER}")
+
+    assert watch.see(card(0, 60)).holders() == {"pod/vision/train-0": 1}
+
+
 def test_a_pod_that_uses_a_gpu_it_was_not_given_is_named(start, node, api):
     api.pods = [pod_metadata("stowaway", UID)]
     node.process(50, cgroup=f"{POD_CGROUP}/{CONTAINER}")

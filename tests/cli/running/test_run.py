@@ -226,6 +226,12 @@ def test_with_a_pattern_a_process_left_behind_keeps_its_output(tmp_path):
         assert process.stdout.read() == "late\n"
 
 
+@pytest.mark.parametrize("redirection", ["2>&-", "2>/dev/full"])
+def test_the_status_survives_a_useless_stderr(redirection):
+    done = subprocess.run(["sh", "-c", f'"$@" {redirection}', "sh", *RUN, "sh", "-c", "exit 5"])
+    assert done.returncode == 5
+
+
 def test_faults_after_the_command_lose_neither_the_run_nor_its_status(tmp_path):
     (tmp_path / "out").mkdir()
     options = ("--output", tmp_path / "out/run.json", "--latency-file", tmp_path / "none.txt")

@@ -70,6 +70,10 @@ class Pods:
         """For want of the API server: the pod was found alone on a GPU that only `name` holds."""
         self._pods[name] = Pod(uid, "", name.name, ())
         self._names[uid] = name
+        self.hurry()  # The GPU may have changed hands since the kubelet was asked.
+
+    def is_listed(self, name: PodName) -> bool:
+        return self._watch is not None and name in self._watch.pods
 
     def identity(self, name: PodName) -> Identity:
         pod = self._pods.get(name) or Pod("", "", name.name, ())
@@ -103,7 +107,7 @@ class Pods:
 
     def _find_kubelet(self) -> None:
         socket = self._settings.kubelet_socket
-        if self._kubelet is None and socket and os.path.exists(socket):
+        if self._kubelet is None and socket and os.access(socket, os.F_OK):
             from stallwatch_agent.workloads.kubernetes.kubelet import Kubelet
 
             self._kubelet = Poller("kubelet", Kubelet(socket).grants, _KUBELET_SECONDS)

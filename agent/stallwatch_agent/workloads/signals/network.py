@@ -5,8 +5,6 @@ import os
 from stallwatch_agent.workloads.kernel_files import KernelFiles
 from stallwatch_agent.workloads.signals.counters import Counters
 
-_TCP_COST = 6  # In reads of a small file: the kernel adds up every counter over every core.
-
 
 class NetworkSignals:
     def __init__(self, procfs: str, files: KernelFiles) -> None:
@@ -41,7 +39,7 @@ class NetworkSignals:
         return self._counters.rates(traffic | self._tcp, now)
 
     def _read_tcp(self) -> dict[str, float]:
-        self._files.cost += _TCP_COST
+        """Dear: the kernel adds up every counter over every core."""
         tcp = self._table("snmp", b"Tcp:")
         if not tcp.keys() >= {b"InSegs", b"OutSegs", b"RetransSegs"}:
             return {}

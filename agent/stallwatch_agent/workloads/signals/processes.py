@@ -9,7 +9,6 @@ from stallwatch_agent.workloads.signals.process_meter import Details, ProcessMet
 
 _MOST_FEEDERS_INSPECTED = 4
 _MOST_WORKERS_INSPECTED = 8
-_CLOCK_COST = 0.125  # In reads of a file.
 _ACTIVE_CORES = 0.01
 
 
@@ -58,7 +57,7 @@ class ProcessSignals:
         newborn = []
         for process in members:
             if process not in self._meters:
-                is_new = self._read_at is not None and process.found_at > self._read_at
+                is_new = self._read_at is not None and process.is_younger_than(self._read_at)
                 born_at = self._read_at if is_new else None
                 meter = ProcessMeter(self._table.procfs, process, self._files, born_at)
                 self._meters[process] = meter
@@ -69,7 +68,6 @@ class ProcessSignals:
         """Returns the processes that have something to show."""
         live, ended = [], []
         clock = self._table.cpu_seconds
-        self._files.cost += len(self._meters) * _CLOCK_COST
         for process, meter in self._meters.items():
             before, used = meter.cpu_seconds, clock(process)
             if used == before and used is not None and not meter.is_due:

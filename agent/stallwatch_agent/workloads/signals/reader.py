@@ -1,6 +1,5 @@
 """Reads the workloads in turn, so that a sample costs about the same however many there are."""
 
-import math
 import re
 from collections.abc import Hashable, Mapping
 from pathlib import Path
@@ -16,7 +15,7 @@ from stallwatch_agent.workloads.signals.network import NetworkSignals
 from stallwatch_agent.workloads.signals.processes import ProcessSignals
 
 LONGEST_GAP_SAMPLES = 5
-_READS_PER_SAMPLE = 64
+_WORKLOADS_PER_SAMPLE = 1.7
 _SURVEY_EVERY_READS = 10
 _CLOSE_EVERY_SAMPLES = 30
 
@@ -64,12 +63,12 @@ class SignalReader:
         if self._samples % _CLOSE_EVERY_SAMPLES == 0:
             self._files.close_unused()
         self._workloads = {key: self._workloads.get(key) or self._new() for key in scopes}
-        at_least = math.ceil(len(scopes) / longest_gap)
-        budget_ends = self._files.cost + _READS_PER_SAMPLE
+        gap = min(max(round(len(scopes) / _WORKLOADS_PER_SAMPLE), 1), longest_gap)
+        # Any `gap` samples in a row have one turn for each workload between them.
+        turns = (len(scopes) + self._samples % gap) // gap
+        waiting = sorted(self._workloads.items(), key=lambda item: item[1].last_sample)
         signals: dict[Hashable, dict[str, float]] = {}
-        for key, workload in sorted(self._workloads.items(), key=lambda item: item[1].last_sample):
-            if len(signals) >= at_least and self._files.cost >= budget_ends:
-                break
+        for key, workload in waiting[:turns]:
             signals[key] = self._read(now, workload, scopes[key])
             workload.last_sample = self._samples
         return signals

@@ -80,7 +80,7 @@ class SlurmJobs:
         if source is SlurmSource.OFF or self._source is SlurmSource.PROLOG:
             return
         if source is SlurmSource.AUTO:
-            if os.path.isdir(folder):
+            if os.access(folder, os.F_OK):
                 source = SlurmSource.PROLOG
             elif self._table.runs("slurmd"):
                 source = SlurmSource.SCHEDULER

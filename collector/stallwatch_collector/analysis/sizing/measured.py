@@ -128,7 +128,12 @@ def _total(model: str, parts: Sequence[Sizing]) -> Sizing:
     first = _first_to_run_out(mixed)
     memories = [part.gpu_memory for part in parts if part.gpu_memory]
     largest = max(memories, key=lambda memory: memory.peak_bytes, default=None)
-    hidden = "The largest GPU memory looks preallocated, so the true need may be far less."
+    warnings = []
+    if short := sum(any((need.load or 0) > 1 for need in part.needs) for part in parts):
+        verb = "needs more than it gets" if short == 1 else "need more than they get"
+        warnings.append(f"This is a mean: {count(short, 'workload')} {verb}.")
+    if largest and largest.preallocated:
+        warnings.append("The largest GPU memory looks preallocated, so it may need far less.")
     return Sizing(
         gpu_model=model,
         measured_gpu_hours=sum(part.measured_gpu_hours for part in parts),
@@ -137,7 +142,7 @@ def _total(model: str, parts: Sequence[Sizing]) -> Sizing:
         runs_out_first=first.resource if first else None,
         summary=_summary(first),
         gpu_memory=largest,
-        warnings=[hidden] if largest and largest.preallocated else [],
+        warnings=warnings,
     )
 
 

@@ -1,6 +1,7 @@
 """Opens a channel to one of the collector's addresses, and explains why one failed."""
 
 import asyncio
+import codecs
 import random
 import re
 import socket
@@ -53,10 +54,7 @@ async def look_up(collector: Address) -> list[Address]:
 
 
 def open_channel(settings: UplinkSettings, addresses: list[Address]) -> grpc.aio.Channel:
-    """gRPC tries the addresses in order, but takes only one family in a list."""
-    ipv6 = ":" in addresses[0].host
-    listed = ",".join(str(each) for each in addresses if (":" in each.host) == ipv6)
-    target = f"{'ipv6' if ipv6 else 'ipv4'}:{listed}"
+    target = _target(addresses)
     name = (settings.tls and settings.tls.server_name) or settings.collector.host
     options = [
         *wire.CHANNEL_OPTIONS,
@@ -67,6 +65,14 @@ def open_channel(settings: UplinkSettings, addresses: list[Address]) -> grpc.aio
         return grpc.aio.insecure_channel(target, options)
     options.append(("grpc.ssl_target_name_override", name))
     return grpc.aio.secure_channel(target, read_credentials(settings.tls), options)
+
+
+def _target(addresses: list[Address]) -> str:
+    """gRPC tries these in turn. It takes one family, so beside IPv6 the others are mapped to it."""
+    if not any(":" in host for host, _ in addresses):
+        return f"ipv4:{','.join(map(str, addresses))}"
+    mapped = (Address(host if ":" in host else f"::ffff:{host}", port) for host, port in addresses)
+    return f"ipv6:{','.join(map(str, mapped))}"
 
 
 def read_credentials(tls: TlsSettings) -> grpc.ChannelCredentials:
@@ -90,7 +96,7 @@ def read_credentials(tls: TlsSettings) -> grpc.ChannelCredentials:
 
 
 def _read(path: Path | None) -> bytes | None:
-    return path.read_bytes() if path else None
+    return path.read_bytes().removeprefix(codecs.BOM_UTF8) if path else None
 
 
 def explain(error: grpc.aio.AioRpcError, settings: UplinkSettings) -> str:

@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 _FIRST_BACKOFF_SECONDS = 0.25
 LONGEST_BACKOFF_SECONDS = 30
+_LISTEN_SECONDS = 0.5
 _DEFAULT_RETRY_SECONDS = 5
 _LONGEST_RETRY_SECONDS = 300
 _LOG_AGAIN_SECONDS = 600
@@ -45,6 +46,7 @@ class Uplink:
         self._finishing = asyncio.Event()
         self._progressed = False
         self._announced = False
+        self._listens_first = False
         self._logged_at: dict[str, float] = {}
 
     def submit(self, payload: bytes) -> None:
@@ -72,7 +74,8 @@ class Uplink:
                 failures = 0
             else:
                 failures += 1
-                self._warn(trouble, f"{trouble}. Windows wait in the spool meanwhile")
+                if not self._listens_first:
+                    self._warn(trouble, f"{trouble}. Windows wait in the spool meanwhile")
                 self._announced = False
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._finishing.wait(), backoff_seconds(failures))
@@ -80,6 +83,7 @@ class Uplink:
     async def _connect_once(self) -> str:
         """Says why the stream ended; nothing if it is because all is sent."""
         settings = self._settings
+        listen_seconds, self._listens_first = _LISTEN_SECONDS * self._listens_first, False
         try:
             token = settings.read_token()
             addresses = await dialing.look_up(settings.collector)
@@ -90,24 +94,27 @@ class Uplink:
                     )
                 )
                 metadata = (("authorization", f"Bearer {token}"),) if token else ()
-                return await self._exchange(stream(metadata=metadata))
+                return await self._exchange(stream(metadata=metadata), listen_seconds)
         except grpc.aio.AioRpcError as error:
+            # A write that crosses the collector's refusal makes gRPC report INTERNAL in its place.
+            self._listens_first = error.code() == grpc.StatusCode.INTERNAL and not listen_seconds
             return dialing.explain(error, settings)
         except (StallwatchError, OSError) as error:
             return str(error)
         finally:
             self._outbox = None
 
-    async def _exchange(self, call: "_Call[pb.Envelope, pb.Ack]") -> str:
+    async def _exchange(self, call: "_Call[pb.Envelope, pb.Ack]", listen_seconds: float) -> str:
         outbox = self._outbox = Outbox(self._spool.sequences())
         unanswered = asyncio.timeout(None)
         tasks: list[asyncio.Task[str]] = []
         try:
             async with unanswered:
                 tasks.append(asyncio.create_task(self._receive(call, outbox, unanswered)))
+                await asyncio.wait(tasks, timeout=listen_seconds)
                 tasks.append(asyncio.create_task(self._send(call, outbox, unanswered)))
-                ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-                return ended.pop().result()
+                await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+                return next(task for task in tasks if task.done()).result()
         except TimeoutError:
             return f"the collector at {self._settings.collector} does not answer"
         finally:
@@ -143,11 +150,14 @@ class Uplink:
     async def _receive(
         self, call: "_Call[pb.Envelope, pb.Ack]", outbox: Outbox, unanswered: asyncio.Timeout
     ) -> str:
+        began = time.monotonic()
         while isinstance(ack := await call.read(), pb.Ack):
             if outbox.is_in_flight(ack.sequence):
                 self._settle(ack, outbox)
                 self._watch(outbox, unanswered)
                 self._changed.set()
+        # With long windows, a good stream may end before it has carried one.
+        self._progressed |= time.monotonic() - began > LONGEST_BACKOFF_SECONDS
         return f"the collector at {self._settings.collector} closed the stream"
 
     def _watch(self, outbox: Outbox, unanswered: asyncio.Timeout) -> None:

@@ -149,6 +149,16 @@ def test_streams_that_the_collector_ends_spread_over_new_replicas(connect, names
     assert len(set(old.payloads + new.payloads)) == 41
 
 
+def test_a_name_with_both_families_reaches_a_collector_that_has_one(connect, names, caplog):
+    names.extend(["::1", "127.0.0.1"])
+    with (
+        ScriptedCollector(answers_per_stream=1).serving() as collector,
+        connect(Address("collector.test", collector.address.port)) as agent,
+    ):
+        agent.deliver(*(bytes([n]) for n in range(20)))
+    assert warnings(caplog) == []
+
+
 def test_a_collector_that_never_answers_is_given_up_and_the_window_sent_again(connect, caplog):
     with (
         ScriptedCollector(lambda payload: None).serving() as collector,
@@ -187,7 +197,7 @@ def test_a_wrong_token_gets_one_message_and_a_new_one_is_picked_up(connect, capl
         connect(collector.address, read_token=lambda: tokens[-1]) as agent,
     ):
         agent.submit(b"window")
-        wait_for(lambda: collector.streams > 3, "several tries")
+        wait_for(lambda: collector.streams > 30, "several tries")
         tokens.append("s3cret-new")
         agent.deliver()
     (message,) = warnings(caplog)
@@ -219,6 +229,8 @@ def test_mutual_tls_delivers_only_when_both_ends_check_out(connect, tmp_path, ca
     )
     client.cert_chain_pems[0].write_to_path(tmp_path / "cert")
     client.private_key_pem.write_to_path(tmp_path / "key")
+    for saved_on_windows in (tmp_path / "ca", tmp_path / "cert", tmp_path / "key"):
+        saved_on_windows.write_text(saved_on_windows.read_text(), "utf-8-sig", newline="\r\n")
     identity = (None, None) if flaw == "no certificate" else (tmp_path / "cert", tmp_path / "key")
     name = None if flaw == "other name" else "collector.test"
     tls = None if flaw == "no TLS" else TlsSettings(tmp_path / "ca", *identity, name)

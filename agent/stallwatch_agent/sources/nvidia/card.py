@@ -81,20 +81,13 @@ class Card:
         )
         if reasons is not None:
             signals["gpu_clock_event_reasons"] = reasons
-        degrees = calls.either(
-            nvml.nvmlDeviceGetTemperatureV,
-            nvml.nvmlDeviceGetTemperature,
-            handle,
-            nvml.NVML_TEMPERATURE_GPU,
-        )
-        if degrees is not None:
-            signals["gpu_temperature_celsius"] = degrees
         signals |= self._memory(handle)
         if calls.errors and not calls.successes:
             raise CardError(next(iter(calls.errors.values())))
 
         if now >= self._slow_due_at:
-            self._slow, self._slow_due_at = self._gauges(_SLOW, handle), now + _SLOW_SECONDS
+            self._slow = self._gauges(_SLOW, handle) | self._temperature(handle)
+            self._slow_due_at = now + _SLOW_SECONDS
             signals |= self._new_ecc_errors(handle)
         else:
             signals |= dict.fromkeys(self._ecc_totals, 0)
@@ -140,6 +133,11 @@ class Card:
             for signal, scale, function, arguments in gauges
             if (value := get(function, handle, *arguments, about=signal)) is not None
         }
+
+    def _temperature(self, handle: Any) -> dict[str, float]:
+        versions = nvml.nvmlDeviceGetTemperatureV, nvml.nvmlDeviceGetTemperature
+        degrees = self._calls.either(*versions, handle, nvml.NVML_TEMPERATURE_GPU)
+        return {} if degrees is None else {"gpu_temperature_celsius": degrees}
 
     def _memory(self, handle: Any, slice_uuid: str = "") -> dict[str, float]:
         """The second version leaves the driver's reserve out of what is used."""

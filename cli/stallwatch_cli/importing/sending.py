@@ -1,6 +1,7 @@
 """Sends what an importer yields to the collector, and takes it back if the import fails."""
 
 import base64
+import gc
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
@@ -14,6 +15,7 @@ from stallwatch_proto import wire
 from stallwatch_proto.errors import StallwatchError
 
 _BATCH_BYTES = 512 * 2**10  # Before compression. It keeps each commit short beside live ingest.
+_REQUESTS_A_COLLECTION = 10
 _IMPORTS = "/api/v1/imports"
 
 Request = tuple[str, dict[str, Any]]
@@ -65,7 +67,9 @@ def send_import(
     import_id = client.request("POST", _IMPORTS, json=new).json()["id"]
     try:
         totals: dict[str, int] = {}
-        for route, body in chain([first], requests):
+        for count, (route, body) in enumerate(chain([first], requests), 1):
+            if count % _REQUESTS_A_COLLECTION == 0:
+                gc.collect()  # A request and its response form a cycle, which holds the body.
             answer = client.request("POST", f"{_IMPORTS}/{import_id}/{route}", json=body).json()
             if route == "windows":
                 for name, key in (("windows_added", "added"), ("windows_duplicate", "duplicates")):

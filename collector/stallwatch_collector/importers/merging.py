@@ -16,7 +16,7 @@ from stallwatch_proto.units import MINUTE_MS
 Integers = NDArray[np.int64]
 Floats = NDArray[np.float64]
 ALL_OWNERS = ""
-_SPANS_AT_ONCE = 20_000
+_HEAPS = 64  # Jobs are sorted a heap at a time, so that the working arrays stay small.
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,23 +63,18 @@ def merge_levels(listings: Sequence[Listing], minutes: range) -> Iterator[Minute
     """Where two files cover the same time, the one imported later counts."""
     by_model: dict[str, list[Floats]] = defaultdict(list)
     for listing in sorted(listings, key=lambda each: each.import_id):
-        pages: dict[str, list[Floats]] = defaultdict(list)
         for batch in listing.batches():
             if batch.levels:
-                pages[batch.levels.gpu_model].append(np.array(batch.levels.spans, np.float64))
-        for model, its_pages in pages.items():
-            spans = np.concatenate(sorted(its_pages, key=lambda page: float(page[0, 0])))
-            by_model[model].append(spans)
-    for model, layers in by_model.items():
+                by_model[batch.levels.gpu_model].append(np.array(batch.levels.spans, np.float64))
+    for model, pages in by_model.items():
         # A stretch at a time, so that the working arrays stay small.
-        cuts = np.concatenate([spans[::_SPANS_AT_ONCE, 0] for spans in layers]) // MINUTE_MS
-        inner = sorted({int(cut) for cut in cuts if minutes.start < cut < minutes.stop})
+        cuts = {int(page[0, 0]) // MINUTE_MS for page in pages}
+        inner = sorted(cut for cut in cuts if minutes.start < cut < minutes.stop)
         for first, last in pairwise([minutes.start, *inner, minutes.stop]):
-            during = [
-                spans[(spans[:, 0] < last * MINUTE_MS) & (spans[:, 1] > first * MINUTE_MS)]
-                for spans in layers
-            ]
-            if during := [spans for spans in during if len(spans)]:
+            first_ms, last_ms = first * MINUTE_MS, last * MINUTE_MS
+            if during := [
+                page for page in pages if page[0, 0] < last_ms and page[-1, 1] > first_ms
+            ]:
                 yield _top_layer(model, during, range(first, last))
 
 
@@ -117,23 +112,22 @@ class _Claim(NamedTuple):
 def merge_jobs(listings: Sequence[Listing], minutes: range) -> Iterator[Minutes]:
     """A job counts once at any instant, as the latest listing that saw it then describes it."""
     listings = sorted(listings, key=lambda each: (each.period_ms[1], each.import_id), reverse=True)
-    claims, rows, with_queue = _claimed_spans(listings)
-    spans = _once_each(rows)
-    del rows
-    spans = spans[np.argsort(spans[:, 0], kind="stable")]
-    bounds = np.searchsorted(spans[:, 0], np.arange(len(claims) + 1))
+    claims, heaps, with_queue = _claimed_spans(listings)
+    spans = [array("q") for _ in claims]
+    while heaps:
+        _keep_once_each(np.frombuffer(heaps.pop(), np.int64).reshape(-1, 4), claims, spans)
     by_model: dict[str, dict[str, list[tuple[int, float]]]] = defaultdict(lambda: defaultdict(list))
     for number, claim in enumerate(claims):
-        if bounds[number] < bounds[number + 1]:
+        if spans[number]:
             for model, gpus in claim.gpus:
                 by_model[model][claim.owner].append((number, gpus))
 
     def total(its: list[tuple[int, float]], waiting: bool, span: range) -> Integers:
         chosen = [(number, gpus) for number, gpus in its if claims[number].waiting == waiting]
-        parts = [spans[bounds[number] : bounds[number + 1]] for number, _ in chosen]
-        gpus = np.repeat([gpus for _, gpus in chosen], [len(part) for part in parts] or 0)
-        joined = np.concatenate([spans[:0], *parts])
-        return _per_minute(joined[:, 1], joined[:, 2], gpus, span)
+        parts = [np.frombuffer(spans[number], np.int64) for number, _ in chosen]
+        gpus = np.repeat([gpus for _, gpus in chosen], [len(part) // 2 for part in parts] or 0)
+        joined = np.concatenate([np.empty(0, np.int64), *parts])
+        return _per_minute(joined[::2], joined[1::2], gpus, span)
 
     def covered_ms(numbers: Iterable[int], span: range) -> Integers:
         periods = np.array([listings[each].period_ms for each in numbers], np.int64).reshape(-1, 2)
@@ -161,10 +155,12 @@ def merge_jobs(listings: Sequence[Listing], minutes: range) -> Iterator[Minutes]
         yield Minutes(model, ALL_OWNERS, kept + span.start, *amounts)
 
 
-def _claimed_spans(listings: Sequence[Listing]) -> tuple[list[_Claim], Integers, set[int]]:
-    """The claims; rows of job, waiting, claim, start and end; the listings that know the queue."""
+def _claimed_spans(
+    listings: Sequence[Listing],
+) -> tuple[list[_Claim], list["array[int]"], set[int]]:
+    """The claims; heaps of job, claim, start and end; and the listings that know the queue."""
     claims: dict[_Claim, int] = {}
-    rows = array("q")
+    heaps = [array("q") for _ in range(_HEAPS)]
     with_queue = set()
     arrays_seen_later: set[str] = set()
     for number, listing in enumerate(listings):
@@ -185,26 +181,25 @@ def _claimed_spans(listings: Sequence[Listing]) -> tuple[list[_Claim], Integers,
             ):
                 if first_ms and first_ms < last_ms:
                     claim = claims.setdefault(_Claim(number, waiting, job.owner, gpus), len(claims))
-                    rows.extend((hash(job.id), waiting, claim, first_ms, last_ms))
+                    heaps[hash(job.id) % _HEAPS].extend((hash(job.id), claim, first_ms, last_ms))
         arrays_seen_later |= arrays
-    return list(claims), np.frombuffer(rows, np.int64).reshape(-1, 5), with_queue
+    return list(claims), heaps, with_queue
 
 
-def _once_each(rows: Integers) -> Integers:
-    """Rows of claim, start and end. Of one job's spans, runs go first, then earlier claims."""
-    order = np.lexsort((rows[:, 2], rows[:, 1], rows[:, 0]))
-    kept = array("q")
+def _keep_once_each(rows: Integers, claims: list[_Claim], spans: list["array[int]"]) -> None:
+    """Adds starts and ends to each claim's spans. A job's runs go first, then earlier claims."""
+    waiting = np.array([claim.waiting for claim in claims])[rows[:, 1]]
     current = None
     taken: list[tuple[int, int]] = []
-    for at in range(0, len(order), 10_000):
-        for job, _, claim, start_ms, end_ms in rows[order[at : at + 10_000]].tolist():
-            if job != current:
-                current, taken = job, []
-            pieces = [(start_ms, end_ms)]
-            for first_ms, last_ms in taken:
-                sides = [((a, min(b, first_ms)), (max(a, last_ms), b)) for a, b in pieces]
-                pieces = [(a, b) for pair in sides for a, b in pair if a < b]
-            for piece in pieces:
-                kept.extend((claim, *piece))
-            taken += pieces
-    return np.frombuffer(kept, np.int64).reshape(-1, 3)
+    for job, claim, start_ms, end_ms in rows[
+        np.lexsort((rows[:, 1], waiting, rows[:, 0]))
+    ].tolist():
+        if job != current:
+            current, taken = job, []
+        pieces = [(start_ms, end_ms)]
+        for first_ms, last_ms in taken:
+            sides = [((a, min(b, first_ms)), (max(a, last_ms), b)) for a, b in pieces]
+            pieces = [(a, b) for pair in sides for a, b in pair if a < b]
+        for piece in pieces:
+            spans[claim].extend(piece)
+        taken += pieces

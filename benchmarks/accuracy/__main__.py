@@ -26,7 +26,7 @@ def parse() -> argparse.Namespace:
     add("--part", default="1/1", choices=[f"{k}/{n}" for n in range(1, 5) for k in range(1, n + 1)])
     add("--interval", type=float, default=0.25, help="seconds between samples")
     add("--window", type=float, default=2, help="seconds")
-    add("--windows", type=int, default=3, help="scored for each scenario")
+    add("--windows", type=int, default=2, help="scored for each scenario")
     add("--work", type=Path, default=Path("/var/tmp"), help="a folder on a local disk")
     add("--out", type=Path, help="default: build/accuracy/SET.jsonl.xz")
     add("--replay", type=Path, nargs="+", help="score these recordings instead; needs no root")

@@ -68,8 +68,8 @@ class EmulatedGpu:
         self._feed(self._unfed, self._kernel)
         self._unfed = 0
 
-    def exchanged_gradients(self, seconds: float) -> None:
-        rate = _GRADIENT_BYTES / seconds
+    def spun_in_collective(self, seconds: float, *, finished: bool) -> None:
+        rate = _GRADIENT_BYTES / seconds if finished else 0
         links = {"nvlink_rx_bytes_per_second": rate, "nvlink_tx_bytes_per_second": rate}
         self._feed(seconds, _COLLECTIVE | links)
 

@@ -17,6 +17,7 @@ from benchmarks.accuracy.emulated_gpu import KERNELS, EmulatedGpu
 from benchmarks.accuracy.loading import Loader, write_checkpoint
 
 _WARM_UP_STEPS = 3
+_FEED_EVERY_SECONDS = 0.02  # A long wait must show in the samples that it spans.
 
 
 def parse(arguments: list[str]) -> argparse.Namespace:
@@ -82,14 +83,16 @@ def join_barrier(folder: Path, rank: int, gpu: EmulatedGpu, *, spin: bool) -> Ca
     own = peers.pop(rank)
 
     def all_reduce() -> None:
-        arrived = time.monotonic()
+        fed_until = time.monotonic()
         for peer in peers.values():
             os.write(peer, b".")
-        for _ in peers:
-            while spin and not select.select([own], [], [], 0)[0]:
-                pass
-            os.read(own, 1)
-        gpu.exchanged_gradients(time.monotonic() - arrived)
+        missing = len(peers)
+        while missing:
+            if select.select([own], [], [], 0 if spin else _FEED_EVERY_SECONDS)[0]:
+                missing -= len(os.read(own, missing))
+            if (now := time.monotonic()) >= fed_until + _FEED_EVERY_SECONDS or not missing:
+                gpu.spun_in_collective(now - fed_until, finished=not missing)
+                fed_until = now
 
     return all_reduce
 

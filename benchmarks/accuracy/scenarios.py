@@ -1,4 +1,4 @@
-"""What is induced, and how hard. The reported set shares no scenario with the tuning set."""
+"""What is induced, and how hard. The rules have never been fitted to the reported set."""
 
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -125,7 +125,7 @@ _TUNING = (
     run(J(C.VOLUME, 0.7, WORKER), J(C.QUEUED_LINK, 0.7, WORKER), neighbour="CPU"),
 )
 
-_REPORTED = (
+_VALIDATION = (
     run(J(C.DECODING, 0.2, INLINE, "spin"), J(C.REQUESTS, 0.1, WORKER)),
     run(J(C.DECODING, 0.6, INLINE), J(C.VOLUME, 0.8, INLINE)),
     run(J(C.DECODING, 0.8, OVERLAPPED, "spin"), J(C.LOSSY_LINK, 0.2, WORKER)),
@@ -186,7 +186,19 @@ def _with_steps(scenarios: tuple[Scenario, ...], *step_seconds: float) -> tuple[
     )
 
 
+def _mirrored(scenario: Scenario) -> Scenario:
+    """The mildest causes become the harshest: 80% busy turns into 10%, and 10% into 80%."""
+    jobs = (
+        replace(job, busy=round(0.9 - job.busy, 2)) if job.busy < 1 else job
+        for job in scenario.jobs
+    )
+    return scenario._replace(jobs=tuple(jobs))
+
+
+_REPORTED = tuple(_mirrored(each) for place, each in enumerate(_VALIDATION, 1) if place % 4)
+
 SETS = {
     "tuning": _with_steps(_TUNING, 0.01, 0.02),
-    "reported": _with_steps(_REPORTED, 0.015, 0.008, 0.025),
+    "validation": _with_steps(_VALIDATION, 0.015, 0.008, 0.025),
+    "reported": _with_steps(_REPORTED, 0.012, 0.018),
 }

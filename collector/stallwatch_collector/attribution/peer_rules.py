@@ -89,6 +89,18 @@ def it_waits_for_peers(
     )
 
 
+def it_spins_longer_than_it_rests(
+    gpu: Activity, traffic: PeerTraffic | None, limits: Thresholds
+) -> Verdict | None:
+    """A rank with gaps of its own between kernels may still lose most of its time to its peers."""
+    if traffic is None or traffic.confidence is not Confidence.HIGH:
+        return None
+    verdict = it_waits_for_peers(gpu, traffic, limits)
+    if verdict is None or gpu.utilization - (verdict.busy or 0) <= 1 - gpu.utilization:
+        return None
+    return verdict._replace(confidence=Confidence.MEDIUM)
+
+
 def it_waits_for_a_teammate(
     device: DeviceSummary, gpu: Activity, starved: list[DeviceSummary], limits: Thresholds
 ) -> Verdict | None:

@@ -4,6 +4,7 @@ from stallwatch_collector.attribution import advice
 from stallwatch_collector.attribution.activity import Activity
 from stallwatch_collector.attribution.gpu_rules import pcie_suspect
 from stallwatch_collector.attribution.node import Node
+from stallwatch_collector.attribution.peer_rules import it_spins_longer_than_it_rests, peer_traffic
 from stallwatch_collector.attribution.suspects import Suspect, at_most, best_explanation
 from stallwatch_collector.attribution.thread_rules import takes_turns, thread_suspects
 from stallwatch_collector.summary import DeviceSummary, WorkloadSummary
@@ -26,6 +27,10 @@ def judge_waiting(
     if did_nothing:  # A neighbour's load is no reason to call a parked notebook starved.
         suspects = [suspect for suspect in suspects if suspect.confidence is not Confidence.LOW]
     cause = best_explanation(suspects, 1 - busy, limits)
+    if cause is None or not cause.measured:
+        traffic = peer_traffic(device.readings.means, node.host, limits)
+        if spinning := it_spins_longer_than_it_rests(gpu, traffic, limits):
+            return spinning
     if cause is None:
         return _nothing_stalled(node, gpu, workload, suspects)
     confidence = cause.confidence

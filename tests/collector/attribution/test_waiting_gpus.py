@@ -98,6 +98,13 @@ def test_what_does_not_hold_the_workload_up_is_not_blamed(name):
     assert waiting(0.6, **NO_CAUSE[name]).category == "underused"
 
 
+@pytest.mark.parametrize(("sm_activity", "cause"), [(0.2, "interconnect"), (0.75, "cpu")])
+def test_a_rank_with_short_gaps_is_judged_by_where_most_of_its_time_goes(sm_activity, cause):
+    signals = {"gpu_sm_activity": sm_activity, "gpu_nvlink_tx_bytes_per_second": 2e9}
+    hot = job(workload_feeder_thread_utilization=1)
+    assert verdict_of(gpu(hot, gpu_utilization=0.85, **signals)).category == cause
+
+
 def test_a_close_rival_lowers_the_confidence_and_is_named():
     verdict = waiting(0.2, **READING, **QUEUEING, cpu_cores=1)
     assert (verdict.category, verdict.confidence) == ("storage", "medium")

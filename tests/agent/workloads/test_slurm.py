@@ -147,6 +147,7 @@ def test_without_slurm_an_unused_gpu_is_free(node, watch, commands, tmp_path):
         ("gpu:(null):1(IDX:1)", ("1",)),
         ("gpu:a100:1(IDX:0),gpu:v100:1(IDX:4),nic:1(IDX:2)", ("0", "4")),
         ("shard:3(0/8,2/8,1/8)", ("1", "1", "2")),
+        ("shard:2(IDX:3)", ("3",)),
         ("gpu:2(CNT:2)", None),
         ("", ()),
     ],

@@ -12,6 +12,7 @@ _NAME = re.compile(r"\bJobName=(.*)")
 _USER = re.compile(r"^\s+UserId=([^\s(]+)", re.MULTILINE)
 _ACCOUNT = re.compile(r"^\s+Priority=.*?\bAccount=(\S+)", re.MULTILINE)
 _NODE_LINE = re.compile(r"^\s+Nodes=(\S+) CPU_IDs=.*?\bGRES(?:_IDX)?=(.*)", re.MULTILINE)
+_HAS_GPUS = re.compile(r"gres/gpu|JOB_GRES=\S*(?:gpu|shard|mps)")
 _GRES = re.compile(r"(?:^|,)(gpu|shard|mps)\b[^(,]*(?:\(null\)[^(,]*)?(?:\(([^)]*)\))?")
 
 
@@ -49,7 +50,7 @@ def parse_job(job_id: str, shown: str, node: str) -> Job:
         return match[1].strip() if match and match[1] != "(null)" else ""
 
     given = [gres for nodes, gres in _NODE_LINE.findall(record) if lists_node(nodes, node)]
-    gpus = _gpus(given[0]) if given else None if "gres/gpu" in record else ()
+    gpus = _gpus(given[0]) if given else None if _HAS_GPUS.search(record) else ()
     return Job(job_id, field(_USER), field(_ACCOUNT), field(_NAME), gpus)
 
 

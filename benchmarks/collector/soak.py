@@ -19,7 +19,7 @@ from benchmarks.collector.streams import Node, Tally
 from stallwatch_collector.store import schema
 from stallwatch_collector.store.database import Database, database_url
 from stallwatch_collector.store.usage import read_usage
-from stallwatch_collector.usage import Selection
+from stallwatch_collector.usage import Dimension, Selection
 from stallwatch_proto.units import DAY_MS
 from tests.support.collectors import Collector, collector
 from tests.support.postgres import postgres_server
@@ -98,6 +98,7 @@ def _soak(engine: str, fleet: Fleet, options: argparse.Namespace) -> float:
         database = stack.enter_context(contextlib.closing(Database.open(url)))
         stored_ms = sum(row.observed_ms for row in read_usage(database, Selection(), []).rows)
         sizes = usage.table_bytes(database)
+        hours = len(read_usage(database, Selection(), [Dimension.HOUR]).rows)
         server_cpu = usage.cpu_seconds(server.process.pid, with_children=True) if server else 0
         warnings = [line for line in running.log.read_text().splitlines() if " INFO " not in line]
 
@@ -110,6 +111,11 @@ def _soak(engine: str, fleet: Fleet, options: argparse.Namespace) -> float:
     a_gpu_day = _WINDOWS_A_DAY / GPUS / 1e6
     tiers = {"samples": [schema.samples], "windows": list(schema.WINDOW_TABLES)}
     disk = {tier: sum(sizes[t.name] for t in tables) / windows for tier, tables in tiers.items()}
+    # An hour's and a day's rows are all there after their first windows.
+    disk["hours"] = (
+        (sizes["hours"] + sizes["host_hours"]) / hours * 24 / _WINDOWS_A_DAY / options.nodes
+    )
+    disk["days"] = sizes["days"] / _WINDOWS_A_DAY / options.nodes
     print(f"\n{engine}: {options.nodes} streams of {GPUS} synthetic GPUs, {options.minutes:g} min")
     print(f"  windows stored       {windows} ({windows / elapsed:.0f}/s), {dict(tally.outcomes)}")
     print(f"  live acks            p50 {p50:.2f} s, p99 {p99:.2f} s (target 2), max {worst:.2f} s")
@@ -121,7 +127,7 @@ def _soak(engine: str, fleet: Fleet, options: argparse.Namespace) -> float:
     slowest = max(watched.scrape_seconds)
     print(f"  scrapes              {watched.series} series, slowest {slowest:.1f} s")
     print(f"  MB a GPU-day         wire {watched.wire_bytes_a_window * a_gpu_day:.1f}, ", end="")
-    print(", ".join(f"{tier} {size * a_gpu_day:.1f}" for tier, size in disk.items()), flush=True)
+    print(", ".join(f"{tier} {size * a_gpu_day:.3g}" for tier, size in disk.items()), flush=True)
     for line in warnings[:5]:
         print(f"  logged: {line}")
     return ingest_cpu / windows

@@ -1,10 +1,13 @@
 """What /metrics says."""
 
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from stallwatch_collector.export import families
+from stallwatch_collector.export.reuse import Reused
 from tests.support.api import api
 from tests.support.databases import ingest
+from tests.support.processes import wait_for
 from tests.support.windows import START_MS, gpu, window, workload
 
 END_MS = START_MS + 10_000
@@ -63,3 +66,22 @@ def test_a_straggler_is_named_even_where_nodes_are_a_window_apart(database):
     )
     [(labels, _)] = named(scrape(database, END_MS + 10_000), "workload_straggler")
     assert (labels["node"], labels["gpu"], labels["category"]) == ("n2", "0", "cpu")
+
+
+def test_a_slow_snapshot_is_prepared_in_the_background_and_a_failure_is_not_hidden():
+    now, results = [0], [3, 2, 1]
+
+    def compute():
+        now[0] += 5
+        return results.pop()
+
+    reused = Reused(compute, 3, lambda: now[0])
+    assert (reused.get(), reused.get()) == (1, 1)
+    now[0] += 30
+    assert reused.get() == 1
+    wait_for(lambda: reused.get() == 2, "the next snapshot")
+    now[0] += 1000
+    assert reused.get() == 3
+    now[0] += 1000
+    with pytest.raises(IndexError):
+        reused.get()

@@ -1,10 +1,7 @@
 """Renders /metrics, reusing what is dear to compute."""
 
 import logging
-import threading
-import time
-from collections.abc import Callable, Iterable
-from typing import Generic, TypeVar
+from collections.abc import Iterable
 
 from prometheus_client import generate_latest
 from prometheus_client.core import Metric
@@ -12,6 +9,7 @@ from prometheus_client.core import Metric
 from stallwatch_collector.api.context import Context
 from stallwatch_collector.export import own
 from stallwatch_collector.export.fleet import Snapshot
+from stallwatch_collector.export.reuse import Reused
 from stallwatch_collector.store import expiry
 from stallwatch_collector.store.nodes import read_nodes
 from stallwatch_collector.store.usage import read_usage
@@ -19,29 +17,8 @@ from stallwatch_collector.usage import Dimension, Selection, UsageRow
 from stallwatch_proto.errors import StallwatchError
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
 
 _TIME_BY = (Dimension.CLUSTER, Dimension.GPU_MODEL, Dimension.CATEGORY, Dimension.ORIGIN)
-_CHEAP_SECONDS = 0.1
-
-
-class _Reused(Generic[T]):
-    """A result that is kept for a multiple of the CPU it took, so small fleets are never stale."""
-
-    def __init__(self, compute: Callable[[], T], multiple: float) -> None:
-        self._compute, self._multiple = compute, multiple
-        self._lock = threading.Lock()
-        self._kept: tuple[T, float] | None = None
-
-    def get(self) -> T:
-        with self._lock:
-            if self._kept is None or time.monotonic() >= self._kept[1]:
-                self._kept = None
-                started = time.monotonic()
-                value = self._compute()
-                took = time.monotonic() - started
-                self._kept = value, started + self._multiple * max(0, took - _CHEAP_SECONDS)
-            return self._kept[0]
 
 
 class _Fixed:
@@ -59,8 +36,8 @@ def _text(metrics: Iterable[Metric]) -> bytes:
 class Exporter:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._time = _Reused(self._read_time, 30)
-        self._fleet = _Reused(self._render_fleet, 3)
+        self._time = Reused(self._read_time, 30)
+        self._fleet = Reused(self._render_fleet, 3)
         self._costs = b""
         self._was_capped = False
 

@@ -91,13 +91,13 @@ def _series(
     expected = np.ones(len(minutes))
     if origin not in _WITHOUT_DEVICES and len(minutes):
         origins = _MEASURED if origin in _MEASURED else (origin,)
-        every = np.arange(minutes[0], minutes[-1] + 1)
-        expected, silent = _expected(connection, cluster, model, origins, every)
+        starts, ends, silent = _known_spans(connection, cluster, model, origins, minutes)
+        every = _with_silent_minutes(minutes, starts, ends)
+        expected = (starts.searchsorted(every, "right") - ends.searchsorted(every, "right")) * 1.0
         filled = np.zeros((len(gpus), len(every)))
         filled[-1] = np.nan
-        filled[:, minutes - minutes[0]] = gpus
-        known = (expected > 0) | (filled[0] > 0)
-        minutes, gpus, expected = every[known], filled[:, known], expected[known]
+        filled[:, every.searchsorted(minutes)] = gpus
+        minutes, gpus = every, filled
     if selection.owner:
         own_minutes, own = _minutes(connection, selection, by_owner[selection.owner])
         _, here, there = np.intersect1d(minutes, own_minutes, True, return_indices=True)
@@ -110,14 +110,26 @@ def _series(
     )
 
 
-def _expected(
+def _with_silent_minutes(
+    minutes: NDArray[np.int64], starts: NDArray[np.int64], ends: NDArray[np.int64]
+) -> NDArray[np.int64]:
+    """Gap by gap, since one node with a clock in 1970 makes the whole range decades long."""
+    parts = [minutes]
+    for before in np.flatnonzero(np.diff(minutes) > 1):
+        first = minutes[before] + 1
+        gap = np.arange(first, min(minutes[before + 1], first + _PATIENCE_MS // MINUTE_MS + 1))
+        parts.append(gap[starts.searchsorted(gap, "right") > ends.searchsorted(gap, "right")])
+    return np.sort(np.concatenate(parts))
+
+
+def _known_spans(
     connection: sa.Connection,
     cluster: str,
     model: str,
     origins: Iterable[str],
     minutes: NDArray[np.int64],
-) -> tuple[NDArray[np.float64], tuple[str, ...]]:
-    """How many GPUs were known in each minute, and the nodes that were given up on.
+) -> tuple[NDArray[np.int64], NDArray[np.int64], tuple[str, ...]]:
+    """The sorted minutes in which GPUs began and ceased to be expected; the nodes given up on.
 
     A GPU stays expected through a gap of up to an hour, unless its agent left in good order.
     """
@@ -152,6 +164,4 @@ def _expected(
             starts.append(max(start_ms // MINUTE_MS, known_until))
             known_until = max(-(-end_ms // MINUTE_MS), starts[-1])
             ends.append(known_until)
-    begun = np.searchsorted(np.sort(starts), minutes, side="right")
-    ended = np.searchsorted(np.sort(ends), minutes, side="right")
-    return (begun - ended).astype(np.float64), tuple(sorted(silent))
+    return np.sort(starts), np.sort(ends), tuple(sorted(silent))

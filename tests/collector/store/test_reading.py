@@ -99,6 +99,16 @@ def test_minutes_in_which_the_whole_fleet_was_silent_are_expected(database):
     assert series.expected.tolist() == [1] * 6
 
 
+def test_a_node_whose_clock_was_in_1970_adds_only_its_own_minutes(database):
+    ingest(database, window(gpu(), start_ms=MINUTE_MS, node="unset"), *run("n1", 0, 2))
+    [series] = read_demand(database, Selection())
+    assert series.minutes.tolist() == [
+        *range(1, 62),
+        START_MS // MINUTE_MS,
+        START_MS // MINUTE_MS + 1,
+    ]
+
+
 def test_a_node_keeps_its_last_seen_time_after_its_window_goes_stale(database):
     arrived = START_MS + 20_000
     ingest(database, window(start_ms=START_MS + 10_000), now_ms=arrived)

@@ -33,8 +33,10 @@ class Release:
     def install(self, **values):
         self.helm("install", CHART, "--wait", "--values=-", input=json.dumps(IMAGE | values))
 
-    def upgrade(self, *settings):
-        self.helm("upgrade", CHART, "--wait", "--reuse-values", *(f"--set={s}" for s in settings))
+    def upgrade(self, *settings, hooks=False):
+        """The token hook takes seconds, so it runs only where it is being tested."""
+        flags = ["--wait", "--reuse-values", f"--no-hooks={not hooks}"]
+        self.helm("upgrade", CHART, *flags, *(f"--set={setting}" for setting in settings))
 
     def uninstall(self):
         self.helm("uninstall", "--ignore-not-found")

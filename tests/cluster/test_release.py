@@ -138,7 +138,7 @@ class OnEitherStore:
 
         release.kubectl("delete", "pod", min(names(release.collectors())))
         before = names(release.collectors())
-        release.upgrade("collector.maxConnectionAge=5s")
+        release.upgrade("collector.maxConnectionAge=5s", hooks=True)
         release.cluster.wait_for(lambda: not before & names(release.collectors()), "new collectors")
 
         gaps_close(release, began)

@@ -143,7 +143,11 @@ def test_ctrl_c_at_a_terminal_ends_the_command_and_the_run_is_still_saved(tmp_pa
     ours, theirs = pty.openpty()
     command = [*RUN, "--output", tmp_path / "run.json", "sh", "-c", "echo ready; exec sleep 100"]
     take_terminal = ["sh", "-c", f'exec "$@" <{os.ttyname(theirs)}', "sh"]
-    with started(*take_terminal, *command) as process:
+
+    def heed_interrupts():  # A shell starts background jobs, such as this test, ignoring them.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    with started(*take_terminal, *command, preexec_fn=heed_interrupts) as process:
         assert process.stdout.readline() == "ready\n"
         os.write(ours, b"\x03")
         assert process.wait() == -signal.SIGINT

@@ -5,9 +5,12 @@ import pytest
 from benchmarks.accuracy.straggler_scoring import judged_record
 from stallwatch_collector.analysis.hangs import find_hangs, ongoing_hangs
 from stallwatch_collector.analysis.workloads import summarise_workloads
+from stallwatch_collector.api.routes import workloads as route
 from stallwatch_collector.attribution.thresholds import Thresholds
 from stallwatch_proto import ingest_pb2 as pb
+from tests.support.api import api
 from tests.support.collectors import collector
+from tests.support.databases import ingest
 from tests.support.judging import STUCK, TRAINING, job
 from tests.support.windows import START_MS, gpu, window
 
@@ -135,3 +138,13 @@ def test_the_api_gives_one_summary_with_the_straggler_its_node_and_its_cause(tmp
     assert "3 of them waited for GPU 0 on n2, whose cause is storage" in resnet["summary"]
     assert [(hang["gpu_index"], hang["seconds"]) for hang in bert["hangs"]] == [(3, 120)]
     assert (first["total"], [item["name"] for item in first["items"]]) == (2, ["resnet"])
+
+
+def test_a_period_that_holds_too_much_is_cut_between_moments_and_says_so(database, monkeypatch):
+    monkeypatch.setattr(route, "MOST_ROWS", 13)  # A moment has two hosts and two GPUs.
+    ingest(database, *fleet(10, n1=[rank("r-0", 0.3)], n2=[slow_reader("r-1", 0.3)]))
+    answer = api(database, START_MS + 100_000)("/api/v1/workloads").json()
+    assert (answer["truncated"], answer["since"]) == (True, "2026-01-01T00:01:00Z")
+    (overview,) = answer["items"]
+    assert [each["held_seconds"] for each in overview["ranks"]] == [40, 40]
+    assert overview["stragglers"][0]["node"] == "n2"

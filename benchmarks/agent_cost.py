@@ -228,6 +228,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--without-gpm", action="store_true", help="GPUs older than Hopper")
     parser.add_argument("--peer-venv", type=Path, default=Path("build/nvitop-exporter"))
     arguments = parser.parse_args(argv)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that its programs end with it.
     results = [met for part in arguments.only for met in _PARTS[part](arguments)]
     return 0 if all(results) else 1
 

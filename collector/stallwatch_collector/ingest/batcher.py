@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 
 BATCH_WINDOWS = 200
 _GATHER_SECONDS = 0.25
+_COMMITS_AT_ONCE = 2  # One batch is judged while the other waits for the database.
 _QUEUE_WINDOWS = 4000  # Each of the two; a few seconds of work.
 _QUEUE_BYTES = 64 * 2**20
 _LIVE_MS = MINUTE_MS
@@ -104,17 +105,23 @@ class Batcher:
 
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
+        room = asyncio.Semaphore(_COMMITS_AT_ONCE)
         last_commit = 0.0
-        with ThreadPoolExecutor(1, "commit") as committer:
-            while True:
-                await self._arrival.wait()
-                # A quiet collector commits at once; a busy one spreads a commit over many windows.
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout_at(last_commit + _GATHER_SECONDS):
-                        await self._full.wait()
-                last_commit = loop.time()
-                batch = self._take()
-                self._acknowledge(batch, await loop.run_in_executor(committer, self._commit, batch))
+
+        async def commit(batch: list[_Waiting]) -> None:
+            self._acknowledge(batch, await loop.run_in_executor(threads, self._commit, batch))
+            room.release()
+
+        with ThreadPoolExecutor(_COMMITS_AT_ONCE, "commit") as threads:
+            async with asyncio.TaskGroup() as commits:
+                while await room.acquire():
+                    await self._arrival.wait()
+                    # A quiet collector commits at once; a busy one gathers many windows first.
+                    with contextlib.suppress(TimeoutError):
+                        async with asyncio.timeout_at(last_commit + _GATHER_SECONDS):
+                            await self._full.wait()
+                    last_commit = loop.time()
+                    commits.create_task(commit(self._take()))
 
     def _queued(self) -> int:
         return len(self._live.items) + len(self._backlog.items)

@@ -30,7 +30,7 @@ class FloodGuard:
 
     def check_names(self, summary: WindowSummary) -> None:
         """Refuses a window that brings more new workloads and devices than any node can have."""
-        seen = self._names[summary.cluster, summary.node]
+        seen = self._names.setdefault((summary.cluster, summary.node), set())
         names = {hash((each.identity[:3], each.identity.labels)) for each in summary.workloads}
         names.update(hash((each.uuid, each.index, each.model)) for each in summary.devices)
         names.add(hash(summary.boot_id))

@@ -46,6 +46,8 @@ class Database:
         self.known: dict[str, Any] = {}
         """Ids and partitions that this process has seen committed."""
         self.known_lock = threading.Lock()
+        # SQLite has one writer, and its own way of waiting is to poll.
+        self._turn_to_write = contextlib.nullcontext() if self.is_postgres else threading.Lock()
 
     @classmethod
     def open(cls, url: str, *, create: bool = True) -> Self:
@@ -101,7 +103,7 @@ class Database:
     @contextlib.contextmanager
     def write(self, *, lock: str | None = None) -> Iterator[sa.Connection]:
         """Commits on leaving. Transactions that name the same lock run one at a time."""
-        with self._connect() as connection:
+        with self._turn_to_write, self._connect() as connection:
             if not self.is_postgres:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             elif lock:

@@ -13,7 +13,10 @@ BENCHMARKS = {
 chosen = sys.argv[1:] or list(BENCHMARKS)
 if not set(chosen) <= set(BENCHMARKS):
     sys.exit(f"usage: python -m benchmarks [{' | '.join(BENCHMARKS)}]...")
+failed = []
 for name in chosen:
     print(f"\n== {name}", flush=True)
-    if status := subprocess.run([sys.executable, "-m", BENCHMARKS[name]]).returncode:
-        sys.exit(status)
+    if subprocess.run([sys.executable, "-m", BENCHMARKS[name]]).returncode:
+        failed.append(name)
+if failed:
+    sys.exit(f"failed, or missed a target: {', '.join(failed)}")

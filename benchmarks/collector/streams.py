@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import time
 from collections import Counter
 from dataclasses import dataclass, field
@@ -10,10 +11,10 @@ from typing import Any
 import grpc
 
 from benchmarks.collector.fleet import WINDOW_MS, Fleet
+from stallwatch_agent.outbox import Outbox
 from stallwatch_proto import ingest_pb2 as pb
 from stallwatch_proto.wire import CHANNEL_OPTIONS, STREAM_METHOD
 
-_BACKLOG_IN_FLIGHT = 8
 _STORED = (pb.OUTCOME_COMMITTED, pb.OUTCOME_DUPLICATE)
 
 
@@ -30,7 +31,7 @@ class Node:
 
     def __init__(self, number: int, fleet: Fleet, tally: Tally, backlog: range) -> None:
         self._number, self._fleet, self._tally = number, fleet, tally
-        self._backlog = list(backlog)
+        self._backlog: Outbox | None = Outbox(backlog)  # The agent's own pacing.
         self._live: dict[int, float] = {}
         self._outbox: asyncio.Queue[int] = asyncio.Queue()
         self._in_flight: set[int] = set()
@@ -40,20 +41,23 @@ class Node:
         options = [*CHANNEL_OPTIONS, ("grpc.use_local_subchannel_pool", 1)]
         async with grpc.aio.insecure_channel(address, options) as channel:
             streaming = asyncio.create_task(self._stream(channel))
-            for _ in range(_BACKLOG_IN_FLIGHT):
-                self._send_backlog()
+            self._send_backlog()
             for start_ms in starts:
                 await asyncio.sleep((start_ms + WINDOW_MS) / 1000 + offset_seconds - time.time())
                 self._live[start_ms] = time.monotonic()
                 self._idle.clear()
                 self._outbox.put_nowait(start_ms)
-            self._backlog.clear()
+            self._backlog = None
             await self._idle.wait()
             streaming.cancel()
 
     def _send_backlog(self) -> None:
-        if self._backlog:
-            self._outbox.put_nowait(self._backlog.pop())
+        if self._backlog is None:
+            return
+        while (start_ms := self._backlog.take(time.monotonic())) is not None:
+            self._outbox.put_nowait(start_ms)
+        if (due_at := self._backlog.next_due_at()) < math.inf:
+            asyncio.get_running_loop().call_at(due_at + 0.001, self._send_backlog)
 
     async def _stream(self, channel: grpc.aio.Channel) -> None:
         method: Any = channel.stream_stream(STREAM_METHOD)
@@ -80,13 +84,17 @@ class Node:
     def _on_ack(self, ack: pb.Ack) -> None:
         self._in_flight.discard(ack.sequence)
         self._tally.outcomes[pb.Outcome.Name(ack.outcome).removeprefix("OUTCOME_").lower()] += 1
-        if ack.outcome == pb.OUTCOME_RETRY:
-            delay = ack.retry_after_ms / 1000
+        delay = ack.retry_after_ms / 1000
+        if ack.sequence not in self._live:
+            self._tally.backlog_stored += ack.outcome in _STORED
+            if self._backlog and ack.outcome == pb.OUTCOME_RETRY:
+                self._backlog.retry(ack.sequence, time.monotonic(), delay)
+            elif self._backlog:
+                self._backlog.answered(ack.sequence, time.monotonic())
+            self._send_backlog()
+        elif ack.outcome == pb.OUTCOME_RETRY:
             asyncio.get_running_loop().call_later(delay, self._outbox.put_nowait, ack.sequence)
-        elif ack.sequence in self._live:
+        else:
             self._tally.live_seconds.append(time.monotonic() - self._live.pop(ack.sequence))
             if not self._live:
                 self._idle.set()
-        else:
-            self._tally.backlog_stored += ack.outcome in _STORED
-            self._send_backlog()

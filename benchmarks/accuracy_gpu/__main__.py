@@ -22,6 +22,7 @@ from benchmarks.accuracy.recording import Case
 from benchmarks.accuracy_gpu import readings
 from benchmarks.accuracy_gpu.receiver import receiving
 from benchmarks.accuracy_gpu.scenarios import SETS, Scenario
+from benchmarks.agent_footprint import cpu_seconds, memory_mebibytes
 from stallwatch_collector.attribution.thresholds import Thresholds
 from stallwatch_proto import ingest_pb2 as pb
 from stallwatch_proto.errors import StallwatchError
@@ -31,9 +32,23 @@ _SETTLE_SECONDS = 1.5  # The driver averages power and utilization over up to a 
 
 
 def record(scenarios: Sequence[Scenario], options: argparse.Namespace, work: Path) -> list[Case]:
+    """Time on a GPU is dear: a workload that fails, or a run cut short, keeps the others."""
     windows: list[pb.Window] = []
-    spans = {}
+    spans: dict[Scenario, range] = {}
+    usage = []
     nvml = StandInNvml.create(work / "nvml") if options.rehearse else None
+
+    def keep() -> list[Case]:
+        cases = [
+            Case(scenario.name, {options.gpu: scenario.truth}, window)
+            for scenario, span in spans.items()
+            for window in windows
+            if window.start_unix_ms + window.duration_ms // 2 in span
+        ]
+        if cases and not nvml:
+            recording.save(cases, options.out / f"{options.set}.jsonl.xz")
+        return cases
+
     with contextlib.ExitStack() as stack:
         command = [*STALLWATCH, "agent", "--collector", stack.enter_context(receiving(windows))]
         command += [f"--data-dir={work}", "--node=gpu", "--window", f"{options.window}s"]
@@ -41,17 +56,21 @@ def record(scenarios: Sequence[Scenario], options: argparse.Namespace, work: Pat
         if not nvml:
             logger = readings.logging_command(options.gpu, str(options.out / "nvidia-smi.csv"))
             stack.enter_context(running(logger, work / "nvidia-smi.log", {"TZ": "UTC"}))
-        for scenario in scenarios:
+        for number, scenario in enumerate(scenarios):
             print(f"running: {scenario.name}", file=sys.stderr, flush=True)
-            spans[scenario] = _run(scenario, options, nvml, work / "workload.log")
+            try:
+                spans[scenario] = _run(scenario, options, nvml, work / f"workload-{number}.log")
+            except StallwatchError as error:
+                print(f"{scenario.name}: {error}", file=sys.stderr, flush=True)
             check_alive(agent, work / "agent.log")
+            usage.append((time.monotonic(), cpu_seconds(agent.pid)))
+            keep()
         time.sleep(options.window / 2 + 1)  # The agent spreads its sends.
-    cases = [
-        Case(scenario.name, {options.gpu: scenario.truth}, window)
-        for scenario, span in spans.items()
-        for window in windows
-        if window.start_unix_ms + window.duration_ms // 2 in span
-    ]
+        if len(usage) > 1:
+            (began, before), *_, (ended, after) = usage
+            cost, memory = 1000 * (after - before) / (ended - began), memory_mebibytes(agent.pid)
+            print(f"The agent used {cost:.1f} ms of CPU a second and {memory:.0f} MiB.\n")
+    cases = keep()
     if not cases or not all(len(case.window.devices) > options.gpu for case in cases):
         log = (work / "agent.log").read_text()
         raise StallwatchError(f"the agent did not report GPU {options.gpu}:\n{log}")
@@ -104,15 +123,17 @@ def main() -> int:
     options.out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as work:
         cases = record(scenarios, options, Path(work))
+    finished = {case.scenario for case in cases}
     if options.rehearse:
-        print(f"Rehearsed {len(scenarios)} workloads in {len(cases)} windows, without a GPU.")
-        return 0
-    recording.save(cases, options.out / f"{options.set}.jsonl.xz")
-    report(cases)
-    apart = readings.differences(cases, (options.out / "nvidia-smi.csv").read_text())
-    print(readings.differences_table(apart))
-    if not readings.agree(apart):
-        raise StallwatchError("the agent's readings differ from nvidia-smi's")
+        print(f"Rehearsed {len(finished)} workloads in {len(cases)} windows, without a GPU.")
+    else:
+        report(cases)
+        apart = readings.differences(cases, (options.out / "nvidia-smi.csv").read_text())
+        print(readings.differences_table(apart))
+        if not readings.agree(apart):
+            raise StallwatchError("the agent's readings differ from nvidia-smi's")
+    if missing := [scenario.name for scenario in scenarios if scenario.name not in finished]:
+        raise StallwatchError(f"these workloads did not finish: {', '.join(missing)}")
     return 0
 
 

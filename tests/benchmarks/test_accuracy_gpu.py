@@ -1,10 +1,15 @@
 """The parts of the real-GPU benchmark that its rehearsal on a CPU does not reach."""
 
+from argparse import Namespace
+
+from benchmarks.accuracy.processes import sleep_through_windows
 from benchmarks.accuracy.recording import Case, without_gpm
+from benchmarks.accuracy_gpu import __main__ as benchmark
 from benchmarks.accuracy_gpu import readings
-from benchmarks.accuracy_gpu.__main__ import report
+from benchmarks.accuracy_gpu.scenarios import Scenario
 from stallwatch_collector.vocabulary import Category
 from stallwatch_proto.columns import unpack_series
+from stallwatch_proto.errors import StallwatchError
 from tests.support.judging import TRAINING, job
 from tests.support.windows import gpu, window
 
@@ -41,9 +46,24 @@ def test_the_report_scores_each_window_with_gpm_and_without(capsys):
     assert not any(
         "activity" in name for name in unpack_series(without_gpm(case()).window.devices[0].columns)
     )
-    report([case()])
+    benchmark.report([case()])
     rows = [
         [cell.strip() for cell in line.split("|")[1:-1]]
         for line in capsys.readouterr().out.splitlines()
     ]
     assert ["At `high` confidence", "100.0% (1 of 1)", "none"] in rows
+
+
+def test_a_workload_that_fails_does_not_cost_the_others_their_windows(
+    tmp_path, monkeypatch, capsys
+):
+    def run(scenario, options, *_):
+        if scenario.name == "too large":
+            raise StallwatchError("out of memory")
+        return sleep_through_windows(1, options.window, settle_seconds=3)
+
+    monkeypatch.setattr(benchmark, "_run", run)
+    scenarios = [Scenario(name, Category.IDLE, "") for name in ("too large", "fits")]
+    cases = benchmark.record(scenarios, Namespace(rehearse=True, window=2, gpu=0), tmp_path)
+    assert [each.scenario for each in cases] == ["fits"]
+    assert "too large: out of memory" in capsys.readouterr().err

@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import torch  # type: ignore[import-not-found, unused-ignore]
+import torch
 
 Step = Callable[[], object]
 _MEBIBYTE = 2**20

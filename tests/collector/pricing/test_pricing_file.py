@@ -1,5 +1,6 @@
 import codecs
 import re
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -169,3 +170,18 @@ def test_an_edited_file_counts_at_once(tmp_path):
     assert load_pricing(path).example
     path.write_text(CLEAN)
     assert load_pricing(path) == EXPECTED
+
+
+def test_a_file_with_every_key_of_the_first_format_opens_whole():
+    pricing = load_pricing(Path(__file__).parents[2] / "formats/pricing_v1.yaml")
+    server = SERVER | {"name": "our racks", "gpu": "H100 SXM", "price": 240_000, "installed": 2}
+    server |= {"resale": 20_000, "yearly_costs": {"support": 20_000, "colocation": 15_000}}
+    on_demand = {"name": "on demand", "price_per_gpu_hour": 3.25, "gpus_per_instance": 8}
+    on_demand |= {"minimum_hours": 1, "yearly_costs": {"storage": 6000}}
+    reserved = {"name": "one year", "price_per_gpu_hour": 2.4, "reserved": True, "installed": 16}
+    assert pricing == Pricing(
+        currency="EUR",
+        as_of="2026-12-01",
+        own=[server | {"power": POWER}],
+        rent=[{"gpu": "H100"} | offer for offer in (on_demand, reserved)],
+    )

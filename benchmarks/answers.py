@@ -37,6 +37,7 @@ from stallwatch_proto import ingest_pb2 as pb
 from stallwatch_proto.columns import pack_samples
 from stallwatch_proto.units import HOUR_MS
 from stallwatch_proto.wire import STREAM_METHOD, encode_window
+from tests.support.postgres import postgres_server
 
 TARGET_SECONDS = 2
 _STALLWATCH = [sys.executable, "-m", "stallwatch_cli"]
@@ -73,13 +74,13 @@ def _window(node: int, start_ms: int, duration_ms: int) -> bytes:
     return encode_window(window)
 
 
-def _open(folder: Path) -> contextlib.closing[Database]:
-    return contextlib.closing(Database.open(database_url(None, folder)))
+def _open(db: str) -> contextlib.closing[Database]:
+    return contextlib.closing(Database.open(db))
 
 
-def _store_fleet(folder: Path, nodes: int, days: int) -> None:
+def _store_fleet(db: str, nodes: int, days: int) -> None:
     end_hour = now_ms() // HOUR_MS
-    with _open(folder) as database:
+    with _open(db) as database:
         for first in range(end_hour - 24 * days, end_hour, 6):
             starts = range(first * HOUR_MS, (first + 6) * HOUR_MS, HOUR_MS)
             payloads = [_window(node, start, HOUR_MS) for start in starts for node in range(nodes)]
@@ -87,16 +88,24 @@ def _store_fleet(folder: Path, nodes: int, days: int) -> None:
             assert all(result.outcome == pb.OUTCOME_COMMITTED for result in results)
 
 
-def _store_year(folder: Path) -> None:
+def _store_year(db: str, folder: Path) -> None:
     minutes = np.arange(365 * 24 * 60)
     noise = np.random.default_rng(1).normal(0, 15, len(minutes))
     gpus = (600 + 250 * np.sin(minutes / 1440 * 2 * np.pi) + noise).round()
     start = datetime(2025, 1, 1, tzinfo=UTC).timestamp()
-    folder.mkdir(parents=True)
     rows = np.column_stack([start + 60 * minutes, gpus])
     np.savetxt(folder / "year.csv", rows, "%d", ",", header="time,gpus", comments="")
     columns = ["--time-column", "time", "--gpus-column", "gpus", "--gpu-model", "H100"]
-    _run("import", "demand", str(folder / "year.csv"), *columns, "--data-dir", str(folder))
+    _run("import", "demand", str(folder / "year.csv"), *columns, "--db", db)
+
+
+def _settle(db: str) -> None:
+    """Does the upkeep that a collector and its server would have done, had they run all along."""
+    with _open(db) as database:
+        expire(database, Retention(), now_ms())
+        if database.is_postgres:
+            with database.write() as connection:
+                connection.exec_driver_sql("ANALYZE")
 
 
 def _run(*arguments: str) -> None:
@@ -109,10 +118,10 @@ def _free_address() -> str:
 
 
 @contextlib.contextmanager
-def _collector(folder: Path, nodes: int) -> Iterator[str]:
+def _collector(db: str, nodes: int) -> Iterator[str]:
     """Gives its URL. Meanwhile each node's windows arrive, at ten times the usual rate."""
     stream, http = _free_address(), _free_address()
-    flags = ["--data-dir", str(folder), "--grpc", stream, "--http", http, "--log-level", "error"]
+    flags = ["--db", db, "--grpc", stream, "--http", http, "--log-level", "error"]
     stop, committed = threading.Event(), []
 
     def envelopes() -> Iterator[pb.Envelope]:
@@ -159,8 +168,8 @@ def _median_seconds(action: Callable[[], object]) -> float:
     return statistics.median(once() for _ in range(_REPEATS))
 
 
-def _peak_mib(folder: Path, command: str) -> float:
-    with _open(folder) as database:
+def _peak_mib(db: str, command: str) -> float:
+    with _open(db) as database:
         question = Question(database, Selection(), load_pricing(None))
         tracemalloc.start()
         _ = question.bottlenecks("workload", 100) if command == "report" else question.rent_vs_buy()
@@ -169,10 +178,10 @@ def _peak_mib(folder: Path, command: str) -> float:
     return peak / 2**20
 
 
-def _measure(folder: Path, title: str, nodes: int) -> dict[str, tuple[float, float]]:
+def _measure(db: str, title: str, nodes: int) -> dict[str, tuple[float, float]]:
     """Seconds through the API and peak MiB, by command."""
     found = {}
-    with _collector(folder, nodes) as url, httpx.Client(base_url=url, timeout=60) as http:
+    with _collector(db, nodes) as url, httpx.Client(base_url=url, timeout=60) as http:
 
         def get(route: str) -> None:
             http.get(route).raise_for_status()
@@ -181,7 +190,7 @@ def _measure(folder: Path, title: str, nodes: int) -> dict[str, tuple[float, flo
             api = _median_seconds(partial(get, _ROUTES[command]))
             by = ["--by", "workload"] if command == "report" else []
             whole = _median_seconds(partial(_run, command, *by, "--url", url))
-            found[command] = (api, _peak_mib(folder, command))
+            found[command] = (api, _peak_mib(db, command))
             verdict = "met" if whole < TARGET_SECONDS else "MISSED"
             print(
                 f"{title:<24} {command:<12} API {api:5.2f} s  whole command {whole:5.2f} s  "
@@ -194,10 +203,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.answers", description=__doc__)
     parser.add_argument("--nodes", type=int, default=125)
     parser.add_argument("--days", type=int, default=30)
-    parser.add_argument(
-        "--keep", type=Path, help="keep the databases in this folder, and reuse them"
-    )
-    parser.add_argument("--store-only", action="store_true", help="with --keep: measure nothing")
+    parser.add_argument("--db", choices=["sqlite", "postgresql"], default="sqlite")
     options = parser.parse_args(argv)
     nodes, days = options.nodes, options.days
     sizes = {
@@ -206,21 +212,21 @@ def main(argv: Sequence[str] | None = None) -> None:
         "": (nodes, days),
     }
 
-    with tempfile.TemporaryDirectory() as scratch:
-        root: Path = options.keep or Path(scratch)
-        if not (root / "year").exists():
-            _store_year(root / "year")
-        folders = {name: root / f"{size[0]}x{size[1]}" for name, size in sizes.items()}
-        for name, folder in folders.items():
-            if not folder.exists():
-                _store_fleet(folder, *sizes[name])
-            with _open(folder) as database:  # As a collector that had run all along would have.
-                expire(database, Retention(), now_ms())
-        if options.store_only:
-            return
-        _measure(root / "year", "a year of minutes", 0)
+    with contextlib.ExitStack() as stack:
+        root = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        server = stack.enter_context(postgres_server()) if options.db == "postgresql" else None
+        urls = {
+            name: database_url(server and server.new_database(), root / f"{name}-data")
+            for name in ("year", *sizes)
+        }
+        _store_year(urls["year"], root)
+        for name, size in sizes.items():
+            _store_fleet(urls[name], *size)
+        for db in urls.values():
+            _settle(db)
+        _measure(urls["year"], "a year of minutes", 0)
         found = {
-            name: _measure(folders[name], f"{8 * count:,} GPUs, {length} days", count)
+            name: _measure(urls[name], f"{8 * count:,} GPUs, {length} days", count)
             for name, (count, length) in sizes.items()
         }
     for name in ("nodes", "history"):

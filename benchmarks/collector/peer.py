@@ -1,5 +1,6 @@
 """What Prometheus spends on scraping a node-window's values once a second."""
 
+import contextlib
 import json
 import tempfile
 import threading
@@ -41,6 +42,10 @@ def prometheus_seconds_a_window(fleet: Fleet, seconds: float) -> float:
         def do_GET(self) -> None:
             page = pages[next(turns) % len(pages)]
             self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (len(page), page))
+
+        def handle(self) -> None:
+            with contextlib.suppress(ConnectionError):  # Prometheus resets them as it stops.
+                super().handle()
 
     with (
         tempfile.TemporaryDirectory() as folder,

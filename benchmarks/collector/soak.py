@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+import sqlalchemy as sa
 
 from benchmarks.collector import usage
 from benchmarks.collector.fleet import GPUS, WINDOW_MS, Fleet
@@ -87,7 +88,8 @@ def _soak(engine: str, fleet: Fleet, options: argparse.Namespace) -> float:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/var/tmp")))
         server = stack.enter_context(postgres_server()) if engine == "postgresql" else None
         url = database_url(server and server.new_database(), folder)
-        with collector(folder, "--db", url) as running:
+        brief = ["--keep-samples=1m", "--keep-windows=1m"] if options.expiring else []
+        with collector(folder, "--db", url, *brief) as running:
             pid = running.process.pid
             ingest_cpu, began = -usage.cpu_seconds(pid), time.monotonic()
             all_cpu = -usage.cpu_seconds(pid, with_children=True)
@@ -98,6 +100,8 @@ def _soak(engine: str, fleet: Fleet, options: argparse.Namespace) -> float:
         database = stack.enter_context(contextlib.closing(Database.open(url)))
         stored_ms = sum(row.observed_ms for row in read_usage(database, Selection(), []).rows)
         sizes = usage.table_bytes(database)
+        with database.read() as connection:
+            kept = connection.scalar(sa.select(sa.func.count()).select_from(schema.host_windows))
         hours = len(read_usage(database, Selection(), [Dimension.HOUR]).rows)
         server_cpu = usage.cpu_seconds(server.process.pid, with_children=True) if server else 0
         warnings = [line for line in running.log.read_text().splitlines() if " INFO " not in line]
@@ -126,8 +130,12 @@ def _soak(engine: str, fleet: Fleet, options: argparse.Namespace) -> float:
         print(f"  PostgreSQL CPU       {server_cpu / windows * 1000:.2f} ms a window")
     slowest = max(watched.scrape_seconds)
     print(f"  scrapes              {watched.series} series, slowest {slowest:.1f} s")
-    print(f"  MB a GPU-day         wire {watched.wire_bytes_a_window * a_gpu_day:.1f}, ", end="")
-    print(", ".join(f"{tier} {size * a_gpu_day:.3g}" for tier, size in disk.items()), flush=True)
+    if options.expiring:
+        print(f"  not yet expired      {kept} windows", flush=True)
+    else:
+        used = {"wire": watched.wire_bytes_a_window} | disk
+        listed = ", ".join(f"{part} {size * a_gpu_day:.3g}" for part, size in used.items())
+        print(f"  MB a GPU-day         {listed}", flush=True)
     for line in warnings[:5]:
         print(f"  logged: {line}")
     return ingest_cpu / windows
@@ -138,6 +146,9 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--nodes", type=int, default=2000)
     parser.add_argument("--minutes", type=float, default=10)
     parser.add_argument("--outage-minutes", type=int, default=0, help="backlog on every node")
+    parser.add_argument(
+        "--expiring", action="store_true", help="SQLite deletes windows as fast as they arrive"
+    )
     parser.add_argument("--db", choices=["sqlite", "postgresql"], action="append")
     parser.add_argument("--peer-seconds", type=float, default=30, help="0 leaves Prometheus out")
     options = parser.parse_args(argv)

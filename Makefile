@@ -9,7 +9,7 @@ run: $(VENV)/.runtime
 	exec $(BIN)/stallwatch up $(ARGS)
 
 test: $(VENV)/.development
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 lint: $(VENV)/.development
 	$(BIN)/ruff check .

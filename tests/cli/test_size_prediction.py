@@ -3,11 +3,15 @@
 import os
 import sys
 
+import pytest
+
 from benchmarks.accuracy.cgroups import Cgroup
 from tests.support import needs
 from tests.support.collectors import collector
 from tests.support.nvml import StandInNvml
 from tests.support.processes import STALLWATCH, running, wait_for
+
+pytestmark = pytest.mark.alone
 
 DECODE_SECONDS, STEP_SECONDS = 0.016, 0.04  # So a fed GPU needs 0.4 cores for decoding.
 STARVED_CORES = 0.12

@@ -20,6 +20,8 @@ from tests.support.nvml import StandInNvml
 from tests.support.processes import STALLWATCH, environment, running, stallwatch, wait_for
 from tests.support.stored import sql
 
+pytestmark = pytest.mark.alone
+
 QUICK = ["--interval", "0.25s", "--window", "2s", "--node", "here"]
 NO_GPU = ["--nvml-library", "/nonexistent"]
 SYNCED_WRITES = """

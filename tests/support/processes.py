@@ -1,7 +1,9 @@
 """Runs the real command line, and waits for what it does."""
 
 import contextlib
+import itertools
 import os
+import random
 import signal
 import socket
 import subprocess
@@ -11,10 +13,18 @@ import time
 STALLWATCH = [sys.executable, "-m", "stallwatch_cli"]
 
 
+# Below the range that the kernel hands out, and apart for each pytest worker, so that nobody else
+# takes a port between its being chosen and its being listened on.
+_FIRST_PORT = 20_000 + 1000 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 12)
+_PORTS = itertools.cycle(random.sample(range(_FIRST_PORT, _FIRST_PORT + 1000), 1000))
+
+
 def free_port():
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return listener.getsockname()[1]
+    for port in itertools.islice(_PORTS, 1000):
+        with socket.socket() as listener, contextlib.suppress(OSError):
+            listener.bind(("127.0.0.1", port))
+            return port
+    raise AssertionError("no port is free")
 
 
 def wait_for(condition, what, seconds=60):

@@ -13,6 +13,8 @@ from stallwatch_agent.workloads.settings import WorkloadSettings
 from tests.support.fake_node import card
 from tests.support.processes import wait_for
 
+pytestmark = pytest.mark.alone
+
 JOB = """
 import os, subprocess, sys, threading, time
 def burn(seconds):

@@ -14,6 +14,8 @@ from tests.support import needs
 from tests.support.nvml import StandInNvml
 from tests.support.processes import STALLWATCH, environment, stallwatch, wait_for
 
+pytestmark = pytest.mark.alone
+
 NO_GPU = ("--nvml-library", "/nonexistent")
 RUN = [*STALLWATCH, "run", *NO_GPU]
 # Counts the signals that it gets, and ends with that count once told to by SIGUSR2.

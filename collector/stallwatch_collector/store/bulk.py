@@ -78,10 +78,10 @@ def among(
     connection: sa.Connection, column: sa.ColumnElement[int], ids: Sequence[int]
 ) -> sa.ColumnElement[bool]:
     """`column IN ids` as one parameter, so that the statement is the same for any number."""
-    listed = "[" + ",".join(map(str, ids)) + "]"
     if is_postgres(connection):
-        array = sa.cast(sa.literal("{" + listed[1:-1] + "}"), postgresql.ARRAY(sa.BigInteger))
-        return column == sa.any_(array)
+        # A true array: text that is cast to one would be parsed again for every row.
+        return column == sa.any_(sa.literal(list(ids), postgresql.ARRAY(sa.BigInteger)))
+    listed = "[" + ",".join(map(str, ids)) + "]"
     return column.in_(sa.select(sa.column("value")).select_from(sa.func.json_each(listed)))
 
 

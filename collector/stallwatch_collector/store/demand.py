@@ -58,14 +58,12 @@ def _minutes(
     amounts = ("observed_ms", "held_ms", "active_ms", "busy_ms", "pending_ms")
     since = None if selection.since_ms is None else selection.since_ms // MINUTE_MS
     until = None if selection.until_ms is None else -(-selection.until_ms // MINUTE_MS)
-    query = sa.select(table.c.minute, *(sa.func.coalesce(table.c[name], _NULL) for name in amounts))
-    query = query.where(
+    stored = _integer_columns(
+        connection,
+        [table.c.minute, *(sa.func.coalesce(table.c[name], _NULL) for name in amounts)],
         bulk.among(connection, table.c.series_id, series_ids),
         *filters.period(table.c.minute, since, until),
     )
-    with connection.execute(query) as result:  # Straight from the driver: a year is many rows.
-        flat = np.fromiter(chain.from_iterable(iter(result.cursor.fetchone, None)), np.int64)
-    stored = flat.reshape(-1, 1 + len(amounts)).T
     gpus = np.where(stored[1:] == _NULL, np.nan, stored[1:] / MINUTE_MS)
     minutes, position = np.unique(stored[0], return_inverse=True)
     summed = np.empty((len(amounts), len(minutes)))
@@ -74,6 +72,24 @@ def _minutes(
         total = np.bincount(position[known], values[known], len(minutes))
         summed[row] = np.where(np.bincount(position[known], None, len(minutes)), total, np.nan)
     return minutes, np.maximum(summed, 0)
+
+
+def _integer_columns(
+    connection: sa.Connection,
+    columns: list[sa.ColumnElement[int]],
+    *conditions: sa.ColumnElement[bool],
+) -> NDArray[np.int64]:
+    """A year is many rows, so they come packed from PostgreSQL, and straight from SQLite."""
+    if bulk.is_postgres(connection):
+        row: sa.ColumnElement[bytes] = sa.literal(b"")
+        for column in columns:
+            row = row.op("||")(sa.func.int8send(column))
+        rows = connection.scalar(sa.select(sa.func.string_agg(row, b"")).where(*conditions))
+        flat = np.frombuffer(rows or b"", ">i8").astype(np.int64)
+    else:
+        with connection.execute(sa.select(*columns).where(*conditions)) as result:
+            flat = np.fromiter(chain.from_iterable(iter(result.cursor.fetchone, None)), np.int64)
+    return flat.reshape(-1, len(columns)).T
 
 
 def _series(

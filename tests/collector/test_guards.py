@@ -172,7 +172,8 @@ def test_a_flood_of_new_label_values_is_refused_and_known_ones_still_pass(server
 
 def test_an_enormous_query_is_refused_or_bounded_by_what_is_stored(server):
     def get(path, **params):
-        return server.http.get(path, params={"node": "good"} | params, headers=bearer(READ))
+        node = {"node": "good"} if any(p["name"] == "node" for p in parameters[path]) else {}
+        return server.http.get(path, params=node | params, headers=bearer(READ))
 
     paths = server.http.get("/openapi.json", headers=bearer(READ)).json()["paths"]
     parameters = {path: paths[path].get("get", {}).get("parameters", []) for path in paths}

@@ -4,7 +4,7 @@ import importlib
 import pkgutil
 from typing import Any
 
-from fastapi import FastAPI, Request, Security
+from fastapi import Depends, FastAPI, Request, Security
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBasic, HTTPBearer
@@ -14,6 +14,7 @@ from starlette.middleware.gzip import GZipMiddleware
 from stallwatch_collector.api import routes
 from stallwatch_collector.api.context import Context
 from stallwatch_collector.api.gate import Gate
+from stallwatch_collector.api.parameters import refuse_unknown_parameters
 from stallwatch_collector.export.exporter import Exporter
 from stallwatch_collector.settings import Tokens
 from stallwatch_collector.store.database import StoreUnavailableError
@@ -41,7 +42,7 @@ _PROBLEMS: dict[int | str, dict[str, Any]] = {
         403: "The token, or the Host, is not allowed here.",
         404: "There is no such thing.",
         413: "The body is too large.",
-        422: "A parameter is malformed.",
+        422: "A parameter is malformed, or not one that the route takes.",
         503: "The database cannot be reached.",
     }.items()
 }
@@ -78,6 +79,7 @@ def create_app(
     guarded = [
         Security(HTTPBearer(auto_error=False)),
         Security(_DocumentedBasic(scheme_name="HTTPBasic")),
+        Depends(refuse_unknown_parameters),
     ]
     for found in pkgutil.iter_modules(routes.__path__):
         module = importlib.import_module(f"{routes.__name__}.{found.name}")

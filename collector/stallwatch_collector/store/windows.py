@@ -91,6 +91,9 @@ def _keys(
     newest_first: bool,
 ) -> list[Key]:
     index = schema.host_windows
+    model = filters.by_name(schema.devices.c.gpu_model, selection.gpu_model)
+    if model and not connection.scalar(sa.select(sa.exists().where(*model))):
+        return []  # Spares a misspelt model the search of every window.
     key = sa.tuple_(index.c.start_ms, index.c.window_id)
     conditions = filters.period(index.c.start_ms, selection.since_ms, selection.until_ms)
     # A cluster is too many nodes to look up one by one: `+ 0` has its windows read in order.

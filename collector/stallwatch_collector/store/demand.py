@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from itertools import chain, groupby
+from itertools import groupby
 from operator import itemgetter
 
 import numpy as np
@@ -79,17 +79,16 @@ def _integer_columns(
     columns: list[sa.ColumnElement[int]],
     *conditions: sa.ColumnElement[bool],
 ) -> NDArray[np.int64]:
-    """A year is many rows, so they come packed from PostgreSQL, and straight from SQLite."""
+    """A year is many rows, so the database packs them: an object for each value is slow."""
     if bulk.is_postgres(connection):
         row: sa.ColumnElement[bytes] = sa.literal(b"")
         for column in columns:
             row = row.op("||")(sa.func.int8send(column))
         rows = connection.scalar(sa.select(sa.func.string_agg(row, b"")).where(*conditions))
-        flat = np.frombuffer(rows or b"", ">i8").astype(np.int64)
-    else:
-        with connection.execute(sa.select(*columns).where(*conditions)) as result:
-            flat = np.fromiter(chain.from_iterable(iter(result.cursor.fetchone, None)), np.int64)
-    return flat.reshape(-1, len(columns)).T
+        return np.frombuffer(rows or b"", ">i8").astype(np.int64).reshape(-1, len(columns)).T
+    query = sa.select(*map(sa.func.group_concat, columns)).where(*conditions)
+    texts = connection.execute(query).one()
+    return np.array([np.fromstring(text or "", np.int64, sep=",") for text in texts])
 
 
 def _series(

@@ -1,5 +1,6 @@
 """Writes many rows in one call, as tuples in the order of the table's columns."""
 
+import json
 from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any
@@ -68,10 +69,18 @@ def delete_windows(
     connection: sa.Connection, tables: Sequence[sa.Table], keys: Sequence[tuple[int, int]]
 ) -> None:
     """Deletes the rows of the windows with these starts and ids."""
-    chosen = [{"start": start_ms, "window": window_id} for start_ms, window_id in keys]
-    for table in tables if chosen else ():
-        key = table.c.start_ms == sa.bindparam("start"), table.c.window_id == sa.bindparam("window")
-        connection.execute(table.delete().where(*key), chosen)
+    for table in tables if keys else ():
+        if is_postgres(connection):
+            start, window = sa.bindparam("start"), sa.bindparam("window")
+            delete = table.delete().where(table.c.start_ms == start, table.c.window_id == window)
+            connection.execute(delete, [{"start": key[0], "window": key[1]} for key in keys])
+        else:
+            # One statement: each has to win Python's lock back, and ingest waits meanwhile.
+            connection.exec_driver_sql(
+                f"DELETE FROM {table.name} WHERE (start_ms, window_id) IN (SELECT"
+                " json_extract(value, '$[0]'), json_extract(value, '$[1]') FROM json_each(?))",
+                (json.dumps(keys),),
+            )
 
 
 def among(

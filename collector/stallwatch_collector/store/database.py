@@ -20,6 +20,7 @@ from stallwatch_proto.errors import StallwatchError
 SQLITE_FILE = "stallwatch.db"
 READ_LIMIT_SECONDS = 20
 _SQLITE_WAIT_SECONDS = 60
+_SQLITE_POLL_SECONDS = 0.11  # A writer that has waited a while tries again every 0.1 s.
 _QUERY_CANCELED = "57014"
 _NOT_PERMITTED = "42501"
 
@@ -134,7 +135,7 @@ class Database:
     def give_way(self) -> None:
         """Called between the transactions of a long job. SQLite's writers poll and do not queue."""
         if not self.is_postgres:
-            time.sleep(0.03)
+            time.sleep(_SQLITE_POLL_SECONDS)
 
     def check(self) -> None:
         with self.read(2) as connection:

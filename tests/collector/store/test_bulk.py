@@ -1,4 +1,4 @@
-"""Choosing rows by many ids."""
+"""Choosing and deleting rows by many ids."""
 
 import contextlib
 
@@ -35,3 +35,16 @@ def test_postgresql_plans_with_the_ids_as_a_constant_and_does_not_parse_them_for
             sa.select(table.c.name).where(bulk.among(connection, table.c.id, [7, 8]))
         )
         assert "ANY ('{7,8}'::bigint[])" in "".join(plan)
+
+
+def test_sqlite_deletes_exactly_the_windows_given_in_one_statement(tmp_path):
+    keys = [(start_ms, id_) for start_ms in (1000, 2000) for id_ in IDS]
+    table, statements = schema.samples, []
+    database = Database.open(f"sqlite:///{tmp_path}/stallwatch.db")
+    with contextlib.closing(database), database.write() as connection:
+        bulk.insert(connection, table, [(*key, 0, b"") for key in keys])
+        connection.connection.dbapi_connection.set_trace_callback(statements.append)
+        bulk.delete_windows(connection, [table], keys[::2])
+        assert len(statements) == 1
+        left = connection.execute(sa.select(table.c.start_ms, table.c.window_id))
+        assert sorted(map(tuple, left)) == keys[1::2]

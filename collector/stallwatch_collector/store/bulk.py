@@ -71,8 +71,10 @@ def delete_windows(
     """Deletes the rows of the windows with these starts and ids."""
     for table in tables if keys else ():
         if is_postgres(connection):
-            start, window = sa.bindparam("start"), sa.bindparam("window")
-            delete = table.delete().where(table.c.start_ms == start, table.c.window_id == window)
+            delete = table.delete().where(
+                table.c.start_ms == sa.bindparam("start"),
+                table.c.window_id == sa.bindparam("window"),
+            )
             connection.execute(delete, [{"start": key[0], "window": key[1]} for key in keys])
         else:
             # One statement: each has to win Python's lock back, and ingest waits meanwhile.

@@ -10,9 +10,9 @@ async def refuse_unknown_parameters(request: Request) -> None:
     if not request.url.path.startswith("/api/"):  # Links and scrapers add their own.
         return
     known = set(_query_names(request.scope["route"].dependant))
-    if unknown := next((name for name in request.query_params if name not in known), None):
+    if unknown := [name for name in request.query_params if name not in known]:
         takes = ", ".join(sorted(known)) or "none"
-        raise HTTPException(422, f"{unknown[:40]!r} is not a parameter here; it takes {takes}")
+        raise HTTPException(422, f"{unknown[0][:40]!r} is not a parameter here; it takes {takes}")
 
 
 def _query_names(dependant: Dependant) -> Iterator[str]:

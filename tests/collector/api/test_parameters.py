@@ -25,3 +25,7 @@ def test_every_route_refuses_an_unknown_parameter_and_lists_its_documented_ones(
 def test_the_page_and_the_metrics_allow_what_links_and_scrapers_add(database):
     request = api(database, START_MS)
     assert all(request(path, params={"from": "mail"}).is_success for path in ("/", "/metrics"))
+
+
+def test_a_parameter_with_no_name_does_not_hide_an_unknown_one(database):
+    assert api(database, START_MS)("/api/v1/bottlenecks?=1&namespace=vision").status_code == 422

@@ -4,7 +4,9 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support.databases import database, database_url, postgres  # noqa: F401
+pytest.register_assert_rewrite("tests.support")  # So that a failure there shows its values.
+
+from tests.support.databases import database, database_url, postgres  # noqa: E402, F401
 
 settings.register_profile(
     "seeded",

@@ -30,6 +30,16 @@ def send_offset_seconds(sampling: SamplingSettings) -> float:
     return zlib.crc32(name) / 2**32 * sampling.window_seconds / 2
 
 
+def encode_for_spool(window: pb.Window, spool: Spool) -> bytes:
+    """A window counts those that it pushes out itself, since it may be the agent's last."""
+    window.health.spool_bytes = spool.bytes
+    while True:
+        window.health.dropped_windows = spool.dropped_windows
+        payload = wire.encode_window(window)
+        if not spool.make_room(payload):
+            return payload
+
+
 async def run_agent(settings: AgentSettings, stop: asyncio.Event) -> None:
     """Runs until `stop` is set, then sends a last window if the collector can be reached."""
     if settings.uplink.tls:
@@ -48,10 +58,8 @@ async def run_agent(settings: AgentSettings, stop: asyncio.Event) -> None:
             stack.callback(server.close)
 
         def submit(window: pb.Window) -> None:
-            window.health.spool_bytes = spool.bytes
-            window.health.dropped_windows = spool.dropped_windows
             window.health.refused_windows = uplink.refused_windows
-            uplink.submit(wire.encode_window(window))
+            uplink.submit(encode_for_spool(window, spool))
 
         def hand_over(window: pb.Window) -> None:
             loop.call_soon_threadsafe(submit, window)

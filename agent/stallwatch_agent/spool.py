@@ -29,6 +29,7 @@ _BLOCK_BYTES = 4096
 _MAX_MEMORY_BYTES = 4 * 2**20
 _LOCK_WAIT_SECONDS = 2
 _LOG_AGAIN_SECONDS = 600
+_AT_CAP = "the spool is at its size cap"
 
 
 def spool_folder(data_dir: Path) -> Path:
@@ -55,7 +56,8 @@ class Spool:
             if match := _NAME.fullmatch(name):
                 self._count(int(match[1]), os.lstat(folder / name).st_size)
         self._last_sequence = next(reversed(self._sizes), 0)
-        self._enforce_cap()
+        while self.bytes > max_bytes and len(self._sizes) > 1:
+            self._drop_oldest(_AT_CAP)
 
     def __enter__(self) -> Self:
         return self
@@ -64,6 +66,8 @@ class Spool:
         self._write_out()
         if self._unwritten:
             log.error("%d windows are lost: they could not be written", len(self._unwritten))
+        if self.dropped_windows:
+            log.warning("windows dropped since the start: %d", self.dropped_windows)
         os.close(self._lock)
 
     def __len__(self) -> int:
@@ -73,15 +77,23 @@ class Spool:
         """Oldest first."""
         return list(self._sizes)
 
+    def make_room(self, payload: bytes) -> bool:
+        """Drops what appending `payload` would push out, and says whether there was any."""
+        before = self.dropped_windows
+        while self._sizes and self.bytes + _on_disk(_HEADER.size + len(payload)) > self._max_bytes:
+            self._drop_oldest(_AT_CAP)
+        self._write_out()
+        while self._unwritten and self._memory_bytes() + len(payload) > _MAX_MEMORY_BYTES:
+            self._drop_oldest("the disk takes no more")
+            self._write_out()
+        return self.dropped_windows > before
+
     def append(self, payload: bytes) -> int:
+        self.make_room(payload)
         sequence = self._last_sequence = self._last_sequence + 1
         self._unwritten[sequence] = payload
         self._count(sequence, _HEADER.size + len(payload))
-        self._enforce_cap()
         self._write_out()
-        while sum(map(len, self._unwritten.values())) > _MAX_MEMORY_BYTES:
-            self._drop(next(iter(self._sizes)), "the disk takes no more")
-            self._write_out()
         return sequence
 
     def read(self, sequence: int) -> bytes | None:
@@ -117,12 +129,11 @@ class Spool:
         return f"{self._folder}/{sequence:018}.window"
 
     def _count(self, sequence: int, size: int) -> None:
-        self._sizes[sequence] = max(1, -(-size // _BLOCK_BYTES)) * _BLOCK_BYTES
+        self._sizes[sequence] = _on_disk(size)
         self.bytes += self._sizes[sequence]
 
-    def _enforce_cap(self) -> None:
-        while self.bytes > self._max_bytes and len(self._sizes) > 1:
-            self._drop(next(iter(self._sizes)), "the spool is at its size cap")
+    def _memory_bytes(self) -> int:
+        return sum(map(len, self._unwritten.values()))
 
     def _write_out(self) -> None:
         for sequence, payload in list(self._unwritten.items()):
@@ -139,6 +150,9 @@ class Spool:
                 return
             del self._unwritten[sequence]
 
+    def _drop_oldest(self, cause: str) -> None:
+        self._drop(next(iter(self._sizes)), cause)
+
     def _drop(self, sequence: int, cause: str) -> None:
         self.remove(sequence)
         self.dropped_windows += 1
@@ -149,6 +163,10 @@ class Spool:
         if now >= self._logged_at.get(message, float("-inf")) + _LOG_AGAIN_SECONDS:
             self._logged_at[message] = now
             log.warning("%s%s", message, figures)
+
+
+def _on_disk(size: int) -> int:
+    return max(1, -(-size // _BLOCK_BYTES)) * _BLOCK_BYTES
 
 
 def _lock(folder: Path) -> int:

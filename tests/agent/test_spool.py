@@ -7,9 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from stallwatch_agent.agent import encode_for_spool
 from stallwatch_agent.spool import Spool
 from stallwatch_collector.ingest.decode import parse_window, summarise
 from stallwatch_proto.errors import StallwatchError
+from tests.support.windows import window
 
 BLOCK = 4096
 ROOMY = 2**30
@@ -70,6 +72,31 @@ def test_a_disk_that_stays_full_costs_the_oldest_windows(tmp_path):
             for payload in payloads:
                 spool.append(payload)
         assert (contents(spool) == payloads[-4:], spool.dropped_windows) == (True, 6)
+
+
+def test_the_last_window_counts_the_one_that_it_pushes_out(tmp_path, caplog):
+    with Spool(tmp_path, 3 * BLOCK) as spool:
+        for _ in range(8):
+            spool.append(encode_for_spool(window(), spool))
+        assert [parse_window(each).health.dropped_windows for each in contents(spool)] == [3, 4, 5]
+    assert caplog.messages[-1] == "windows dropped since the start: 5"
+
+
+def test_a_window_counts_the_one_that_it_pushes_out_of_memory(tmp_path):
+    with Spool(tmp_path, ROOMY) as spool, files_cannot_grow():
+        for _ in range(4):
+            spool.append(bytes(2**20))
+        spool.append(encode_for_spool(window(), spool))
+        *older, newest = contents(spool)
+    assert (len(older), parse_window(newest).health.dropped_windows) == (3, 1)
+
+
+def test_a_smaller_cap_after_a_restart_keeps_the_newest(tmp_path):
+    with Spool(tmp_path, ROOMY) as spool:
+        for payload in (b"a", b"b", b"c"):
+            spool.append(payload)
+    with Spool(tmp_path, 2 * BLOCK) as spool:
+        assert (contents(spool), spool.dropped_windows) == ([b"b", b"c"], 1)
 
 
 @given(

@@ -50,8 +50,8 @@ def connect(tmp_path, monkeypatch):
     monkeypatch.setattr(uplink_module, "LONGEST_BACKOFF_SECONDS", 0.02)
 
     @contextlib.contextmanager
-    def start(address, **settings):
-        with Spool(tmp_path / "spool", 2**30) as spool:
+    def start(address, cap=2**30, **settings):
+        with Spool(tmp_path / "spool", cap) as spool:
             running = Running(spool, UplinkSettings(address, **settings))
             thread = threading.Thread(target=running.run)
             thread.start()
@@ -121,6 +121,26 @@ def test_outages_and_failed_look_ups_lose_and_double_nothing(connect, names, cap
         wait_for(lambda: len(asyncio.all_tasks(agent.loop)) == 1, "no task to be left over")
     assert sorted(collector.payloads) == sorted(sent)
     assert caplog.text.count("cannot look up the collector's name collector.test") == 1
+
+
+def test_a_spool_that_overflows_while_it_is_sent_still_delivers_the_newest(connect):
+    overflowed = threading.Event()
+
+    def answer(payload):
+        overflowed.wait(60)
+        return commit(payload)
+
+    with (
+        ScriptedCollector(answer).serving() as collector,
+        connect(collector.address, cap=2 * 4096) as agent,
+    ):
+        agent.submit(b"on its way")
+        wait_for(lambda: collector.payloads, "the first window")
+        agent.submit(b"lost", b"newer", b"newest")
+        overflowed.set()
+        agent.deliver()
+    assert collector.payloads == [b"on its way", b"newer", b"newest"]
+    assert (agent.spool.dropped_windows, collector.streams) == (2, 1)
 
 
 def test_backoff_grows_to_a_cap_and_has_jitter():

@@ -26,16 +26,20 @@ def test_a_spool_over_its_cap_loses_the_oldest_and_a_node_in_the_future_loses_no
     small = lab.add_agent("small", *quick, "--spool-max-size", "64KiB")
     early = lab.add_agent("early", clock_seconds=86_400)
     small.wait_for_windows(25)
+    small.stop()
+    made = sorted(small.payloads(), key=lambda payload: decode(payload).start_unix_ms)
+    lost, kept = made[:-16], made[-16:]
+    assert [path.read_bytes()[10:] for path in small.records()] == kept
+    assert decode(kept[-1]).health.dropped_windows == len(lost)
+
+    # With more room now: which windows a spool loses while it is being sent is a race.
+    small.command[-1] = "4MiB"
     lab.collector.start()
     early.wait_for_log("asks to wait")
+    small.start()
     small.leave()
     early.stop()
-
-    made = sorted(small.payloads(), key=lambda payload: decode(payload).start_unix_ms)
-    dropped = max(decode(payload).health.dropped_windows for payload in made)
-    assert dropped >= 25 - 16
-    # The newest few of those may have been on their way when they were dropped.
-    assert audit(lab.database_url, made[dropped:], made[dropped - 8 : dropped]) >= 16
+    assert audit(lab.database_url, {*small.payloads()} - {*lost}) > len(kept)
     assert {path.read_bytes()[10:] for path in early.records()} == set(early.payloads())
 
 

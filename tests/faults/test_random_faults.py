@@ -86,8 +86,13 @@ class Faults:
         agent.start()
 
     def fill_agent_disk(self, agent):
+        def has_struck():
+            agent.disk.fill()  # Again and again, since each delivered window frees a block.
+            return agent.has_logged("No space left on device")
+
         agent.wait_for_windows(1)
         with agent.disk.full():
+            wait_for(has_struck, "the spool to find its disk full")
             agent.wait_for_windows(3)
         agent.wait_for_windows(2)  # Until then some are in memory only, and a kill would lose them.
 
@@ -145,6 +150,5 @@ def test_nothing_is_missing_or_doubled_whatever_fails(lab):
     print(f"{len(spooled)} windows spooled, {len(faults.damaged)} damaged, {stored} stored")
     logs = lab.logs()
     assert "a spool record is damaged" in logs
-    assert "No space left on device" in logs
     assert "s3cret" not in logs
     assert "Traceback" not in logs

@@ -27,14 +27,17 @@ class Disk:
         run("mount", "-t", "tmpfs", "-o", f"size={size},mode=700", "tmpfs", folder)
         stack.callback(run, "umount", "--lazy", folder)
 
-    @contextlib.contextmanager
-    def full(self):
+    def fill(self):
         with (
-            open(self.folder / "filler", "wb", buffering=0) as filler,
+            open(self.folder / "filler", "ab", buffering=0) as filler,
             contextlib.suppress(OSError),
         ):
             while True:
                 filler.write(bytes(2**20))
+
+    @contextlib.contextmanager
+    def full(self):
+        self.fill()
         yield
         (self.folder / "filler").unlink()
 
@@ -59,14 +62,13 @@ class Machine:
     def ip(self, arguments):
         run(*self._inside, "ip", *arguments.split())
 
-    def wait_for_log(self, text):
+    def has_logged(self, text):
         """Since it was last started."""
+        assert self.process.poll() is None, self.log.read_text()
+        return text.encode() in self.log.read_bytes()[self._log_start :]
 
-        def logged():
-            assert self.process.poll() is None, self.log.read_text()
-            return text.encode() in self.log.read_bytes()[self._log_start :]
-
-        wait_for(logged, repr(text))
+    def wait_for_log(self, text):
+        wait_for(lambda: self.has_logged(text), repr(text))
 
     def start(self):
         self._log_start = self.log.stat().st_size

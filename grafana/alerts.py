@@ -105,7 +105,7 @@ def _own_alerts() -> list[dict[str, Any]]:
             "warning",
             f"{dropped} > 0 unless on (cluster, node) ({unchanged})",
             f"The agent on {_NODE} has dropped windows",
-            "{{ $value }} since it started. Check its disk and its path to the collector, "
+            "{{ $value }} in all. Check its disk and its path to the collector, "
             "or raise --spool-max-size.",
         ),
         _alert(

@@ -10,6 +10,7 @@ from contextlib import AsyncExitStack
 
 from stallwatch_agent import dialing
 from stallwatch_agent.liveness import serve_liveness
+from stallwatch_agent.losses import encode_for_spool, resume_count
 from stallwatch_agent.release import GpuRelease
 from stallwatch_agent.sampler import Sampler
 from stallwatch_agent.settings import AgentSettings, SamplingSettings
@@ -17,7 +18,6 @@ from stallwatch_agent.spool import Spool, spool_folder
 from stallwatch_agent.uplink import Uplink
 from stallwatch_agent.workloads.tracker import Tracker
 from stallwatch_proto import ingest_pb2 as pb
-from stallwatch_proto import wire
 
 log = logging.getLogger(__name__)
 
@@ -30,16 +30,6 @@ def send_offset_seconds(sampling: SamplingSettings) -> float:
     return zlib.crc32(name) / 2**32 * sampling.window_seconds / 2
 
 
-def encode_for_spool(window: pb.Window, spool: Spool) -> bytes:
-    """A window counts those that it pushes out itself, since it may be the agent's last."""
-    window.health.spool_bytes = spool.bytes
-    while True:
-        window.health.dropped_windows = spool.dropped_windows
-        payload = wire.encode_window(window)
-        if not spool.make_room(payload):
-            return payload
-
-
 async def run_agent(settings: AgentSettings, stop: asyncio.Event) -> None:
     """Runs until `stop` is set, then sends a last window if the collector can be reached."""
     if settings.uplink.tls:
@@ -48,6 +38,7 @@ async def run_agent(settings: AgentSettings, stop: asyncio.Event) -> None:
     async with AsyncExitStack() as stack:
         folder = spool_folder(settings.data_dir)
         spool = stack.enter_context(Spool(folder, settings.spool_max_bytes))
+        resume_count(spool)
         offset = send_offset_seconds(settings.sampling) if settings.uplink.spread_sends else 0
         uplink = Uplink(settings.uplink, spool, offset)
         sampler: Sampler | None = None

@@ -67,7 +67,7 @@ class Spool:
         if self._unwritten:
             log.error("%d windows are lost: they could not be written", len(self._unwritten))
         if self.dropped_windows:
-            log.warning("windows dropped since the start: %d", self.dropped_windows)
+            log.warning("windows dropped in all: %d", self.dropped_windows)
         os.close(self._lock)
 
     def __len__(self) -> int:

@@ -48,7 +48,7 @@ def _headlines() -> list[Panel]:
         ),
         figure(
             "Windows dropped",
-            "Lost by the agents' spools since each agent started.",
+            "Lost since each agent last started with an empty spool.",
             q.total(fleet(f.DROPPED_WINDOWS)),
             red_from=1,
         ),
@@ -70,8 +70,8 @@ def _agents() -> list[Panel]:
     return [
         ranking(
             "Agents",
-            "Longest silence first. Windows dropped or refused, and readings rejected, "
-            "count from the agent's start.",
+            "Longest silence first. Refused windows and rejected readings count from the agent's "
+            "start, and dropped windows from its last start with an empty spool.",
             ["cluster", "node"],
             Column("Silent for", f"time() - {each(f.NODE_LAST_SEEN)}", "s", 0),
             Column("Spool", each(f.SPOOL_BYTES), "bytes"),

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stallwatch_agent.agent import encode_for_spool
+from stallwatch_agent.losses import encode_for_spool, resume_count
 from stallwatch_agent.spool import Spool
 from stallwatch_collector.ingest.decode import parse_window, summarise
 from stallwatch_proto.errors import StallwatchError
@@ -79,7 +79,7 @@ def test_the_last_window_counts_the_one_that_it_pushes_out(tmp_path, caplog):
         for _ in range(8):
             spool.append(encode_for_spool(window(), spool))
         assert [parse_window(each).health.dropped_windows for each in contents(spool)] == [3, 4, 5]
-    assert caplog.messages[-1] == "windows dropped since the start: 5"
+    assert caplog.messages[-1] == "windows dropped in all: 5"
 
 
 def test_a_window_counts_the_one_that_it_pushes_out_of_memory(tmp_path):
@@ -89,6 +89,25 @@ def test_a_window_counts_the_one_that_it_pushes_out_of_memory(tmp_path):
         spool.append(encode_for_spool(window(), spool))
         *older, newest = contents(spool)
     assert (len(older), parse_window(newest).health.dropped_windows) == (3, 1)
+
+
+def test_the_count_outlives_a_restart_until_the_spool_has_been_sent(tmp_path):
+    with Spool(tmp_path, 3 * BLOCK) as spool:
+        for _ in range(8):
+            spool.append(encode_for_spool(window(), spool))
+    with Spool(tmp_path, ROOMY) as spool:
+        spool.append(b"no window")
+        spool.append(b"to be torn")
+    max(tmp_path.glob("*.window")).write_bytes(b"")
+
+    with Spool(tmp_path, ROOMY) as spool:
+        resume_count(spool)
+        assert spool.dropped_windows == 5 + 1
+        for sequence in spool.sequences():
+            spool.remove(sequence)
+    with Spool(tmp_path, ROOMY) as spool:
+        resume_count(spool)
+        assert spool.dropped_windows == 0
 
 
 def test_a_smaller_cap_after_a_restart_keeps_the_newest(tmp_path):

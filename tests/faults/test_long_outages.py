@@ -37,6 +37,9 @@ def test_a_spool_over_its_cap_loses_the_oldest_and_a_node_in_the_future_loses_no
     lab.collector.start()
     early.wait_for_log("asks to wait")
     small.start()
+    small.wait_for_windows(1)
+    resumed = {*small.payloads()} - {*made}
+    assert {decode(payload).health.dropped_windows for payload in resumed} == {len(lost)}
     small.leave()
     early.stop()
     assert audit(lab.database_url, {*small.payloads()} - {*lost}) > len(kept)

@@ -160,7 +160,7 @@ tests:
           - exp_labels: {cluster: c, node: overflowed, severity: warning}
             exp_annotations:
               summary: The agent on overflowed has dropped windows
-              description: 70 since it started. Check its disk and its path to the collector, or raise --spool-max-size.
+              description: 70 in all. Check its disk and its path to the collector, or raise --spool-max-size.
       - {eval_time: 135m, alertname: StallwatchSpoolDroppingData}
 
   - name: one replica is enough, and none is not

@@ -62,7 +62,7 @@ SOURCE_HEALTH = _family(
 )
 SPOOL_BYTES = _family("agent_spool_bytes", NODE, "Size of the agent's spool.")
 DROPPED_WINDOWS = _family(
-    "agent_dropped_windows", NODE, "Windows that the spool has lost since the agent started."
+    "agent_dropped_windows", NODE, "Windows lost since the agent last started with an empty spool."
 )
 REFUSED_WINDOWS = _family(
     "agent_refused_windows", NODE, "Windows that collectors have refused since the agent started."

@@ -68,8 +68,7 @@ groups:
       severity: warning
     annotations:
       summary: The agent on {{ $labels.node }} has dropped windows
-      description: '{{ $value }} since it started. Check its disk and its path to the collector, or raise
-        --spool-max-size.'
+      description: '{{ $value }} in all. Check its disk and its path to the collector, or raise --spool-max-size.'
   - alert: StallwatchCollectorDown
     expr: absent(stallwatch_collector_database_up == 1)
     for: 10m

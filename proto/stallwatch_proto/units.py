@@ -9,6 +9,7 @@ from stallwatch_proto.errors import StallwatchError
 MINUTE_MS = 60_000
 HOUR_MS = 60 * MINUTE_MS
 DAY_MS = 24 * HOUR_MS
+JOULES_PER_KWH = 3.6e6
 LAST_TIME_MS = 253_402_214_400_000  # The last day that datetime can hold.
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

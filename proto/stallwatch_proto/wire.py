@@ -44,6 +44,11 @@ SERVER_OPTIONS = (
 )
 
 
+def is_name(text: str) -> bool:
+    """Whether what somebody typed can name a cluster, a node or an owner."""
+    return bool(text.strip()) and len(text) <= MAX_NAME_LENGTH and text.isprintable()
+
+
 def encode_window(window: Window) -> bytes:
     """The bytes that are spooled, sent in an envelope and stored."""
     return zlib.compress(window.SerializeToString(), 1)

@@ -4,8 +4,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from stallwatch_agent.sources.source import SourceState
 from stallwatch_proto import ingest_pb2 as pb
 from stallwatch_proto.signals import GPU_SIGNALS, HOST_SIGNALS, WORKLOAD_SIGNALS, Signal
+
+BROKEN: tuple[str, ...] = (SourceState.FAILED, SourceState.STALLED, SourceState.UNREAD)
 
 _MOUNTS = "In a container, mount the host's /proc and /sys, and pass --procfs and --sysfs."
 _OWN_CGROUP = "Read for a workload with a cgroup of its own, such as a pod, container or Slurm job."
@@ -15,24 +18,28 @@ _SIGNAL_ADVICE = (
     ("host_nfs_*", "Measured while an NFS filesystem is mounted and in use."),
     ("host_rdma_*", "Measured on active InfiniBand, RoCE and EFA ports."),
     ("host_disk_latency_*", "Measured while a disk is in use."),
-    ("host_network_capacity_*", "Needs a link that states its speed; virtual ones often do not."),
-    ("host_network_utilization", "Needs a link that states its speed; virtual ones often do not."),
-    ("host_*", _MOUNTS),
-    ("gpu_*_activity", "Needs NVIDIA's GPM (Hopper or newer), and in some containers privileges."),
     (
-        "gpu_sm_occupancy",
+        "host_network_capacity_* host_network_utilization",
+        "Needs a link that states its speed; virtual ones often do not.",
+    ),
+    ("host_*", _MOUNTS),
+    (
+        "gpu_*_activity gpu_sm_occupancy",
         "Needs NVIDIA's GPM (Hopper or newer), and in some containers privileges.",
     ),
     ("gpu_nvlink_*", "Measured on GPUs with NVLink."),
     ("gpu_ecc_*", "Needs an NVIDIA GPU with ECC switched on: nvidia-smi -e 1."),
     ("gpu_processes", "Needs the host's process ids: hostPID in a pod, --pid=host in Docker."),
     ("gpu_*", "This GPU or its driver does not report it."),
-    ("workload_*_limit_*", "Read for a workload that has such a limit."),
-    ("workload_cpu_throttled", "Read for a workload that has such a limit."),
-    ("workload_network_*", "Read for a workload with a network namespace of its own."),
-    ("workload_tcp_*", "Read for a workload with a network namespace of its own."),
-    ("workload_*thread*", "Read for a workload that has such processes, such as a GPU's holder."),
-    ("workload_*worker*", "Read for a workload that has such processes, such as a GPU's holder."),
+    ("workload_*_limit_* workload_cpu_throttled", "Read for a workload that has such a limit."),
+    (
+        "workload_network_* workload_tcp_*",
+        "Read for a workload with a network namespace of its own.",
+    ),
+    (
+        "workload_*thread* workload_*worker*",
+        "Read for a workload that has such processes, such as a GPU's holder.",
+    ),
     ("workload_*", _OWN_CGROUP),
 )
 _MIG_ADVICE = "NVIDIA gives no utilization under MIG; slices report activity where there is GPM."
@@ -123,7 +130,7 @@ def diagnose(windows: Sequence[pb.Window]) -> Diagnosis:
     longest = max(windows, key=lambda window: len(window.sample_offsets_ms))
     sources = [_source(source) for source in longest.health.sources]
     gpus = [_gpu(device, longest, windows) for device in longest.devices]
-    broken = any(source.state in ("failed", "stalled", "unread") for source in sources)
+    broken = any(source.state in BROKEN for source in sources)
     return Diagnosis(
         node=longest.node,
         healthy=not broken and all(gpu.state == "ok" for gpu in gpus),
@@ -168,7 +175,11 @@ def _coverage(
     special_advice: Sequence[tuple[str, str]] = (),
 ) -> SignalsFound:
     given = {each for block in blocks for each in (*block.float_ids, *block.integer_ids)}
-    rules = (*special_advice, *_SIGNAL_ADVICE)
+    rules = [
+        (pattern, advice)
+        for patterns, advice in (*special_advice, *_SIGNAL_ADVICE)
+        for pattern in patterns.split()
+    ]
     missing: dict[str, list[str]] = {}
     for name in (signal.name for signal in signals if signal.id not in given):
         advice = next(advice for pattern, advice in rules if fnmatchcase(name, pattern))

@@ -52,7 +52,7 @@ class SamplingSettings:
 
     def __post_init__(self) -> None:
         for flag, name in (("--node", self.node), ("--cluster", self.cluster)):
-            if not (name.strip() and name.isprintable() and len(name) <= wire.MAX_NAME_LENGTH):
+            if not wire.is_name(name):
                 raise StallwatchError(
                     f"{flag} must be from 1 to {wire.MAX_NAME_LENGTH} printable characters"
                 )

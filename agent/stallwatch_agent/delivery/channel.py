@@ -3,7 +3,6 @@
 import codecs
 import os
 import re
-import ssl
 from pathlib import Path
 from urllib.parse import quote
 
@@ -11,7 +10,7 @@ import grpc
 
 from stallwatch_agent.delivery.settings import TlsSettings, UplinkSettings
 from stallwatch_proto import wire
-from stallwatch_proto.errors import StallwatchError
+from stallwatch_proto.certificates import check_authority, check_certificate
 from stallwatch_proto.text import printable
 
 # gRPC's default resolver passes over nsswitch.conf, through which many clusters name their nodes.
@@ -40,22 +39,10 @@ def open_channel(settings: UplinkSettings) -> grpc.aio.Channel:
 
 
 def read_credentials(tls: TlsSettings) -> grpc.ChannelCredentials:
-    """gRPC reports a bad file only as a failed connection, so the files are checked here."""
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     ca, key, cert = (_read(path) for path in (tls.ca, tls.client_key, tls.client_cert))
-    try:
-        if tls.ca:
-            context.load_verify_locations(tls.ca)
-    except ssl.SSLError:
-        raise StallwatchError(f"{tls.ca} holds no PEM certificate") from None
-    try:
-        if tls.client_cert:
-            context.load_cert_chain(tls.client_cert, tls.client_key, password="")
-    except ssl.SSLError:
-        raise StallwatchError(
-            f"{tls.client_cert} and {tls.client_key} are not a PEM certificate "
-            "and its unencrypted key"
-        ) from None
+    check_authority(tls.ca)
+    if tls.client_cert:
+        check_certificate(tls.client_cert, tls.client_key)
     return grpc.ssl_channel_credentials(ca, key, cert)
 
 

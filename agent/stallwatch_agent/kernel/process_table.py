@@ -17,6 +17,7 @@ import psutil
 
 from stallwatch_agent.kernel.cgroup_paths import NOWHERE, Group, Placement, parse_placement
 from stallwatch_agent.kernel.files import KernelFiles, numbered_entries, read_once, read_record
+from stallwatch_agent.kernel.scopes import Scope
 
 T = TypeVar("T")
 
@@ -205,6 +206,9 @@ class ProcessTable:
 
     def members(self, group: Group) -> list[Process]:
         return [self.processes[pid] for pid in self._grouped.get(group, ())]
+
+    def within(self, scope: Scope) -> list[Process]:
+        return self.members(scope.group) if scope.group else self.tree(scope.root or 0)
 
     def groups(self) -> list[Group]:
         return list(self._grouped)

@@ -15,6 +15,7 @@ from click.core import ParameterSource
 
 from stallwatch_cli.options.collector import collector_options, collector_settings
 from stallwatch_cli.options.logs import say
+from stallwatch_cli.options.shared import is_typed
 from stallwatch_collector.app.collector import Running, serve
 from stallwatch_collector.demo.feed import WINDOW_MS, Feed, refuse_real_data
 from stallwatch_collector.model.errors import StoreUnavailableError
@@ -41,17 +42,16 @@ def command(data_dir: Path | None, **options: Any) -> None:
     It keeps apart from real data: --data-dir and --db count only when typed, not from the
     environment, and unless --grpc is given it listens where no real agent will find it.
     """
-    source = click.get_current_context().get_parameter_source
-    if source("db") is not ParameterSource.COMMANDLINE:
+    if not is_typed("db"):
         options["db"] = None
-    if source("grpc") is ParameterSource.DEFAULT:
+    if click.get_current_context().get_parameter_source("grpc") is ParameterSource.DEFAULT:
         options["grpc"] = options["grpc"]._replace(port=0)
     # Until the collector takes over, a signal must still unwind, or the folder would stay.
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: sys.exit(0))
 
     with contextlib.ExitStack() as stack:
-        if data_dir is None or source("data_dir") is not ParameterSource.COMMANDLINE:
+        if data_dir is None or not is_typed("data_dir"):
             folder = tempfile.TemporaryDirectory(prefix="stallwatch-demo-")
             data_dir = Path(stack.enter_context(folder))
         settings = collector_settings(options, data_dir)

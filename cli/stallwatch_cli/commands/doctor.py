@@ -13,7 +13,7 @@ from typing import Any
 
 import click
 
-from stallwatch_agent.app.diagnosis import Diagnosis, GpuDiagnosis, SignalsFound, diagnose
+from stallwatch_agent.app.diagnosis import BROKEN, Diagnosis, GpuDiagnosis, SignalsFound, diagnose
 from stallwatch_agent.app.sampler import Sampler
 from stallwatch_agent.app.tracker import Tracker
 from stallwatch_cli.options.agent import sampling_settings, source_options
@@ -22,7 +22,7 @@ from stallwatch_proto.text import printable
 from stallwatch_proto.waits import Inspect
 
 _LOOK_SECONDS = 1.5
-_COLOURS = {"ok": "green", "degraded": "yellow", "stalled": "red", "failed": "red", "unread": "red"}
+_COLOURS = {"ok": "green", "degraded": "yellow", **dict.fromkeys(BROKEN, "red")}
 
 
 @click.command("doctor")

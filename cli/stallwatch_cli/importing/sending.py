@@ -23,7 +23,7 @@ from stallwatch_collector.model.demand_records import (
     MAX_TEXT_LENGTH,
     DemandBatch,
 )
-from stallwatch_collector.model.spans import Span
+from stallwatch_collector.model.spans import Span, extent
 from stallwatch_proto import ingest_pb2 as pb
 from stallwatch_proto import wire
 from stallwatch_proto.errors import StallwatchError
@@ -148,7 +148,7 @@ def _text(text: str) -> str:
 
 def _period_of_windows(tally: Tally, covered: set[Span]) -> Span:
     """With a word on the gaps in it, where the user has not said what they mean."""
-    first_ms, last_ms = min(covered)[0], max(end for _, end in covered)
+    first_ms, last_ms = extent(covered)
     asked = (
         min(max(tally.since_ms or first_ms, FIRST_TIME_MS), first_ms),
         max(tally.until_ms or 0, last_ms),

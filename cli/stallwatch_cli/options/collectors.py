@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from stallwatch_cli.options.connection import connect_from, connection_options, is_typed
-from stallwatch_cli.options.shared import FILE, combine, resolve_token
+from stallwatch_cli.options.connection import connect_from, connection_options
+from stallwatch_cli.options.shared import FILE, combine, is_typed, resolve_token
 from stallwatch_collector.model.tokens import Tokens
 
 

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import functools
-import ssl
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,11 +18,13 @@ from stallwatch_cli.options.shared import (
     combine,
     data_dir_option,
     db_option,
+    is_typed,
     resolve_token,
     token_options,
 )
 from stallwatch_collector.model.answers.windows import Page, T
 from stallwatch_collector.model.tokens import Tokens
+from stallwatch_proto.certificates import trusting
 from stallwatch_proto.errors import StallwatchError
 
 Answer = TypeVar("Answer", bound=BaseModel)
@@ -110,10 +111,6 @@ class Connect:
     @contextlib.contextmanager
     def _remote(self) -> Iterator[Client]:
         url = self.address
-        try:
-            verify = ssl.create_default_context(cafile=self.tls_ca)
-        except ssl.SSLError:
-            raise StallwatchError(f"{self.tls_ca} holds no PEM certificate") from None
         shown = url.copy_with(userinfo=b"")
 
         def send(*arguments: Any, **options: Any) -> httpx.Response:
@@ -123,7 +120,7 @@ class Connect:
                 cause = str(error) or type(error).__name__
                 raise StallwatchError(f"cannot reach the collector at {shown}: {cause}") from None
 
-        with httpx.Client(base_url=url, verify=verify, timeout=_TIMEOUT) as http:
+        with httpx.Client(base_url=url, verify=trusting(self.tls_ca), timeout=_TIMEOUT) as http:
             yield Client(send, self.tokens)
 
     @contextlib.contextmanager
@@ -156,11 +153,6 @@ def connection_options(
         token_options("write", "importing through --url"),
         click.option("--tls-ca", type=FILE, help="The CA that signed the certificate at --url."),
     )
-
-
-def is_typed(option: str) -> bool:
-    source = click.get_current_context().get_parameter_source(option)
-    return source is click.core.ParameterSource.COMMANDLINE
 
 
 def connect_from(options: dict[str, Any]) -> Connect:

@@ -15,7 +15,7 @@ from stallwatch_proto.errors import StallwatchError
 
 
 def _name(text: str) -> str:
-    if not (0 < len(text.strip()) <= wire.MAX_NAME_LENGTH and text.isprintable()):
+    if not wire.is_name(text.strip(" ")):
         raise StallwatchError(f"give 1 to {wire.MAX_NAME_LENGTH} printable characters")
     return text.strip()
 

@@ -49,6 +49,11 @@ def combine(*options: Callable[[Any], Any]) -> Callable[[F], F]:
     return decorate
 
 
+def is_typed(option: str) -> bool:
+    source = click.get_current_context().get_parameter_source(option)
+    return source is click.core.ParameterSource.COMMANDLINE
+
+
 def default_data_dir() -> Path:
     return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "stallwatch"
 

@@ -6,6 +6,7 @@ import threading
 import time
 from dataclasses import replace
 
+from stallwatch_agent.app.diagnosis import BROKEN
 from stallwatch_agent.app.sampler import Sampler
 from stallwatch_agent.app.settings import SamplingSettings, WorkloadSettings
 from stallwatch_agent.app.tracker import Tracker
@@ -60,7 +61,7 @@ def watch(
     run.notes += recorder.notes + [
         f"The {source.name} source is {source.state}: {source.detail}"
         for source in health
-        if source.state in ("failed", "stalled", "unread")
+        if source.state in BROKEN
     ]
     return run, ending
 

@@ -1,14 +1,21 @@
 """Prints jobs: a list, one's story, its short summary, and two side by side."""
 
 from collections import defaultdict
-from itertools import groupby
 
 from rich.console import Console
 from rich.table import Table as Grid
 from rich.text import Text
 
 from stallwatch_cli.views.categories import heading, letter, percentages
-from stallwatch_cli.views.printing import draw, indented, new_console, say, text, verdict_lines
+from stallwatch_cli.views.printing import (
+    draw,
+    indented,
+    new_console,
+    places,
+    say,
+    text,
+    verdict_lines,
+)
 from stallwatch_cli.views.timeline import print_ranks_in_trouble
 from stallwatch_collector.model.answers.jobs import (
     HeldTime,
@@ -136,13 +143,10 @@ def _print_ranks(console: Console, job: JobStory, everything: bool) -> None:
     grid.add_column(justify="right", no_wrap=True)
     grid.add_column(no_wrap=True)
     for ranks in groups:
-        places = [
-            f"{node} GPU {','.join(str(rank.gpu_index) for rank in its)}"
-            for node, its in groupby(ranks, lambda rank: rank.node)
-        ]
+        where = places((rank.node, rank.gpu_index) for rank in ranks)
         known = [rank.busy for rank in ranks if rank.busy is not None]
         busy = percent(sum(known) / len(known) if known else None)
-        grid.add_row(text(listing(places, 2)), busy, Text().join(map(letter, cells[id(ranks[0])])))
+        grid.add_row(text(listing(where, 2)), busy, Text().join(map(letter, cells[id(ranks[0])])))
     say(console, ["How busy each rank was, and its verdicts from start to end"], "bold")
     console.print(grid)
     if left_out := len(job.ranks) - sum(map(len, groups)):

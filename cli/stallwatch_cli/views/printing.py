@@ -4,6 +4,8 @@ import io
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from operator import itemgetter
 
 from rich import box
 from rich.cells import cell_len
@@ -47,6 +49,14 @@ def say(console: Console, lines: Iterable[str], style: str = "") -> None:
 def indented(console: Console, lines: Iterable[Text]) -> None:
     for line in lines:
         console.print(Padding(line, (0, 0, 0, 2), expand=False))
+
+
+def places(gpus: Iterable[tuple[str, int | None]]) -> list[str]:
+    """Of nodes and indexes in order, such as `node-7 GPU 0,1`."""
+    return [
+        f"{node} GPU {','.join(str(index) for _, index in its)}"
+        for node, its in groupby(gpus, itemgetter(0))
+    ]
 
 
 def verdict_lines(

@@ -1,14 +1,14 @@
 """Prints timelines. Text from users is never read as markup."""
 
 from collections import defaultdict
-from itertools import chain, groupby
+from itertools import chain
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from stallwatch_cli.views.categories import category_shares, heading, shares_text, strip
-from stallwatch_cli.views.printing import indented, new_console, say, text, verdict_lines
+from stallwatch_cli.views.printing import indented, new_console, places, say, text, verdict_lines
 from stallwatch_collector.model.answers.jobs import JobStory
 from stallwatch_collector.model.answers.timelines import Episode, Timeline, Timelines
 from stallwatch_collector.model.answers.workloads import (
@@ -116,11 +116,8 @@ def _title(alike: list[Timeline]) -> str:
         return f"{first.cluster}/{first.node}  {what}"
     if not first.gpu:
         return f"{count(len(alike), 'host')} alike: {listing([each.node for each in alike])}"
-    places = [
-        f"{node} GPU {','.join(str(each.gpu_index) for each in its)}"
-        for node, its in groupby(alike, lambda each: each.node)
-    ]
-    return f"{len(alike)} × {first.gpu_model} alike: {listing(places)}"
+    where = places((each.node, each.gpu_index) for each in alike)
+    return f"{len(alike)} × {first.gpu_model} alike: {listing(where)}"
 
 
 def _print_timeline(console: Console, alike: list[Timeline], everything: bool) -> None:

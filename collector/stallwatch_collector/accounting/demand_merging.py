@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stallwatch_collector.accounting.demand_minutes import per_minute
+from stallwatch_collector.accounting.demand_minutes import minutes_of, per_minute
 from stallwatch_collector.accounting.spans import without
 from stallwatch_collector.model.arrays import Floats, Integers
+from stallwatch_collector.model.spans import extent
 from stallwatch_proto.units import MINUTE_MS
 
 ListingPage = dict[str, Any]
@@ -45,8 +46,9 @@ class Minutes(NamedTuple):
 
 
 def _within(minutes: range, first_ms: int, last_ms: int) -> range:
-    first = max(minutes.start, first_ms // MINUTE_MS)
-    return range(first, max(first, min(minutes.stop, -(-last_ms // MINUTE_MS))))
+    its = minutes_of(first_ms, last_ms)
+    first = max(minutes.start, its.start)
+    return range(first, max(first, min(minutes.stop, its.stop)))
 
 
 def merge_levels(listings: Sequence[ImportListing], minutes: range) -> Iterator[Minutes]:
@@ -128,7 +130,7 @@ def merge_jobs(listings: Sequence[ImportListing], minutes: range) -> Iterator[Mi
         # A listing still covers its period where later ones describe all of its jobs.
         sources = {claim.listing for claim in claims if model in dict(claim.gpus)}
         periods = [listings[each].period_ms for each in sources]
-        span = _within(minutes, min(periods)[0], max(end for _, end in periods))
+        span = _within(minutes, *extent(periods))
         observed_ms = covered_ms(sources, span)
         no_queue = covered_ms(sources & with_queue, span) == 0
         all_held, all_pending = np.zeros((2, len(span)), np.int64)

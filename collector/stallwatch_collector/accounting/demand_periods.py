@@ -7,7 +7,7 @@ from stallwatch_collector.model.demand import Caveat
 from stallwatch_collector.model.demand_gaps import gap_ms, matters
 from stallwatch_collector.model.demand_records import Doubt
 from stallwatch_collector.model.imports import Import
-from stallwatch_collector.model.spans import Span, gaps
+from stallwatch_collector.model.spans import Span, extent, gaps
 from stallwatch_collector.model.vocabulary import Origin
 from stallwatch_proto.units import format_duration
 
@@ -18,7 +18,7 @@ def listed_time(listings: Sequence[Import]) -> list[Span]:
     if not summaries:
         return []
     periods = [each.period_ms for each in summaries]
-    whole = min(periods)[0], max(end for _, end in periods)
+    whole = extent(periods)
     zero = [each.period_ms for each in summaries if each.gap == "zero"]
     zero_edges = {edge for period in zero for edge in period}
     stated_ends = {each.period_ms[1] for each in summaries if not each.open_ended}

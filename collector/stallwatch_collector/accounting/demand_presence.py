@@ -17,7 +17,7 @@ from stallwatch_collector.model.demand_gaps import GAP_CHOICE, gap_ms, matters
 from stallwatch_collector.model.demand_records import Gap
 from stallwatch_collector.model.figures import quantity
 from stallwatch_collector.model.imports import Import
-from stallwatch_collector.model.spans import Span, gaps
+from stallwatch_collector.model.spans import Span, extent, gaps
 from stallwatch_proto.units import DAY_MS, HOUR_MS, LAST_TIME_MS, MINUTE_MS, format_duration
 
 LONGEST_QUIET_MS = 31 * DAY_MS  # With no agent for longer, it is likelier that none was deployed.
@@ -170,7 +170,7 @@ class _Attendance:
         if scaled_down and watched_until_ms > self._last_ms + _PATIENCE_MS:
             quiet.append((self._last_ms, min(watched_until_ms, self._last_ms + LONGEST_QUIET_MS)))
         known = quiet + [span[:2] for span in found.expected if span.gpus]
-        first_ms, last_ms = min(known)[0], max(end for _, end in known)
+        first_ms, last_ms = extent(known)
         whole = first_ms - first_ms % MINUTE_MS, last_ms + -last_ms % MINUTE_MS
         agents_ended = {stay.end_ms for stay in stays if not stay.import_id}
         agents_began = {stay.start_ms for stay in stays if not stay.import_id}

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from stallwatch_proto.units import HOUR_MS
+from stallwatch_proto.units import HOUR_MS, JOULES_PER_KWH
 
-_MILLIJOULES_PER_KWH = 3.6e9
+_MILLIJOULES_PER_KWH = 1000 * JOULES_PER_KWH
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -16,9 +16,9 @@ from stallwatch_collector.api import routes
 from stallwatch_collector.api.gate import Gate
 from stallwatch_collector.api.parameters import refuse_unknown_parameters
 from stallwatch_collector.api.printable_json import PrintableJson
+from stallwatch_collector.api.statuses import status_of
 from stallwatch_collector.api.turns import Turns
 from stallwatch_collector.ingest.health_counters import HealthCounters
-from stallwatch_collector.model.errors import NotFoundError, StoreUnavailableError
 from stallwatch_collector.model.tokens import Tokens
 from stallwatch_collector.queries.question import Context
 from stallwatch_proto import __version__
@@ -52,9 +52,7 @@ _PROBLEMS: dict[int | str, dict[str, Any]] = {
 
 
 def _product_error(_request: Request, error: Exception) -> JSONResponse:
-    statuses = {StoreUnavailableError: 503, NotFoundError: 404}
-    status = next((code for kind, code in statuses.items() if isinstance(error, kind)), 400)
-    return JSONResponse({"detail": str(error)}, status)
+    return JSONResponse({"detail": str(error)}, status_of(error))
 
 
 def _malformed(_request: Request, error: Exception) -> JSONResponse:

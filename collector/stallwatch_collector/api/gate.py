@@ -102,29 +102,13 @@ class Gate:
             grants = await token_grants(scope["app"].state.context, offered)
             if writes:
                 raise HTTPException(403, "a team's token may not write")
-        elif writes:
-            self._check_writer(offered)
-        elif not (is_import and matches(offered, self.tokens.write)):
-            self._check_reader(offered)
+        elif writes and self.tokens.read and not self.tokens.write:
+            raise HTTPException(403, "this collector has no write token, so it takes no imports")
+        elif not (is_import and matches(offered, self.tokens.write)) and (
+            refusal := self.tokens.refusal(offered, "write" if writes else "read")
+        ):
+            raise HTTPException(403 if refusal.is_known else 401, refusal.reason)
         length = headers.get("content-length", "")
         if length.isdecimal() and int(length) > MAX_BODY_BYTES:
             raise HTTPException(413, _TOO_LARGE)
         return grants
-
-    def _check_writer(self, offered: str) -> None:
-        read, write = self.tokens.read, self.tokens.write
-        if matches(offered, write):
-            return
-        if write and matches(offered, read):
-            raise HTTPException(403, "the read token may not write; use the write token")
-        if write:
-            raise HTTPException(401, f"the write token is {'wrong' if offered else 'missing'}")
-        if read:
-            raise HTTPException(403, "this collector has no write token, so it takes no imports")
-
-    def _check_reader(self, offered: str) -> None:
-        if not self.tokens.read or matches(offered, self.tokens.read):
-            return
-        if matches(offered, self.tokens.write):
-            raise HTTPException(403, "the write token may not read; use the read token")
-        raise HTTPException(401, f"the read token is {'wrong' if offered else 'missing'}")

@@ -1,30 +1,19 @@
 """Loads the server's certificate, and loads it again when it is renewed."""
 
 import logging
-import ssl
 
 import grpc
 
 from stallwatch_collector.app.settings import Tls
+from stallwatch_proto.certificates import check_authority, check_certificate
 from stallwatch_proto.errors import StallwatchError
 
 log = logging.getLogger(__name__)
 
 
 def check(tls: Tls) -> None:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    try:
-        context.load_cert_chain(tls.certificate, tls.key, password="")
-    except OSError as error:
-        raise StallwatchError(
-            f"{tls.certificate} and {tls.key} are not a PEM certificate and its unencrypted key"
-            f" ({error.strerror})"
-        ) from None
-    if tls.client_ca:
-        try:
-            context.load_verify_locations(tls.client_ca)
-        except OSError:
-            raise StallwatchError(f"{tls.client_ca} holds no PEM certificate") from None
+    check_certificate(tls.certificate, tls.key)
+    check_authority(tls.client_ca)
 
 
 class Renewals:

@@ -18,7 +18,7 @@ from stallwatch_collector.model.window import WorkloadSummary
 
 _RECEIVED = "workload_network_rx_bytes_per_second"
 FEWEST_SAMPLES = 4
-_PAGE_BYTES = 4096
+PAGE_BYTES = 4096
 _SLOWEST_FAULT_SECONDS = 0.1  # Behind a deep queue, or on a throttled volume.
 # With one of these, a workload speaks for itself on that resource and the host is not asked.
 _OWN_SIGNALS = {
@@ -207,12 +207,12 @@ def _faults_on_evicted_pages(own: Means, limits: Thresholds) -> float | None:
     least, read = limits.thrashing_faults_per_second, own.get("workload_read_bytes_per_second")
     faults = own.get("workload_major_faults_per_second")
     refaults = own.get("workload_refaults_per_second")
-    if not faults or not refaults or reaches(read, 2 * refaults * _PAGE_BYTES):
+    if not faults or not refaults or reaches(read, 2 * refaults * PAGE_BYTES):
         return None
     # A slow disk allows few faults. They are still the wait if it moves little else.
     pressure = own.get("workload_io_pressure")
     moved = read and total(read, own.get("workload_write_bytes_per_second"))
-    if reaches(pressure, limits.least_stall) and below(moved, 2 * refaults * _PAGE_BYTES):
+    if reaches(pressure, limits.least_stall) and below(moved, 2 * refaults * PAGE_BYTES):
         least = min(least, pressure / _SLOWEST_FAULT_SECONDS)
     return min(faults, refaults) if min(faults, refaults) >= least else None
 

@@ -11,7 +11,7 @@ from google.protobuf.message import DecodeError
 from stallwatch_collector.ingest.batcher import Batcher
 from stallwatch_collector.ingest.health_counters import HealthCounter, HealthCounters
 from stallwatch_collector.ingest.pipeline import Result
-from stallwatch_collector.model.tokens import Tokens, current, matches
+from stallwatch_collector.model.tokens import Tokens, current
 from stallwatch_proto import ingest_pb2 as pb
 from stallwatch_proto.wire import MAX_UNACKNOWLEDGED, STREAM_METHOD
 
@@ -140,11 +140,8 @@ class IngestService:
                 stream.revoke()
 
     async def _check_token(self, offered: str, context: _Context) -> None:
-        if self._tokens.write is None or matches(offered, self._tokens.write):
-            return
-        self._health_counters[HealthCounter.GRPC_DENIED] += 1
-        if matches(offered, self._tokens.read):
-            reason = "the read token may not write; use the write token"
-            await context.abort(grpc.StatusCode.PERMISSION_DENIED, reason)
-        reason = f"the write token is {'wrong' if offered else 'missing'}"
-        await context.abort(grpc.StatusCode.UNAUTHENTICATED, reason)
+        if refusal := self._tokens.refusal(offered, "write"):
+            self._health_counters[HealthCounter.GRPC_DENIED] += 1
+            codes = grpc.StatusCode
+            code = codes.PERMISSION_DENIED if refusal.is_known else codes.UNAUTHENTICATED
+            await context.abort(code, refusal.reason)

@@ -8,18 +8,17 @@ from stallwatch_collector.metrics.gauges import gauge
 from stallwatch_collector.model.pricing import Pricing
 from stallwatch_collector.queries.bottlenecks import costliest_groups
 from stallwatch_collector.queries.question import Question
-from stallwatch_proto.units import DAY_MS
+from stallwatch_proto.units import DAY_MS, JOULES_PER_KWH
 
 PERIOD_DAYS = 30
 MAX_GROUPS = 50
 
-_JOULES_PER_KWH = 3.6e6
 _TOTALS = {
     "held_gpu_seconds": ("held_gpu_hours", 3600, "GPU time with a workload on it"),
     "busy_gpu_seconds": ("busy_gpu_hours", 3600, "Held GPU time in which the GPU computed"),
     "lost_gpu_seconds": ("lost_gpu_hours", 3600, "Held GPU time in which the GPU waited"),
-    "energy_joules": ("kwh", _JOULES_PER_KWH, "Energy drawn by the cards"),
-    "lost_energy_joules": ("lost_kwh", _JOULES_PER_KWH, "Energy drawn in lost time"),
+    "energy_joules": ("kwh", JOULES_PER_KWH, "Energy drawn by the cards"),
+    "lost_energy_joules": ("lost_kwh", JOULES_PER_KWH, "Energy drawn in lost time"),
     "cost": ("cost", 1, "Price of the observed GPU time"),
     "held_cost": ("held_cost", 1, "Price of the held GPU time"),
     "lost_cost": ("lost_cost", 1, "Price of the lost GPU time"),

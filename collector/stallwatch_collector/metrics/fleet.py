@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Iterable
 from functools import cache
 
 from stallwatch_collector.metrics import families as f
+from stallwatch_collector.model import ids
 from stallwatch_collector.model.answers.fleet import Fleet, FleetSignals, Holder, Share
 from stallwatch_collector.model.stored_windows import NodeRecord
 from stallwatch_collector.model.vocabulary import CATEGORY_CODES, CONFIDENCE_CODES, Category
@@ -22,8 +23,7 @@ _SIGNALS = {
 
 
 def _quoted(text: str) -> str:
-    text = text if text.isprintable() else printable(text)
-    return text.replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n")
+    return printable(text).replace("\\", r"\\").replace('"', r"\"")
 
 
 def _labels(names: Iterable[str], values: Iterable[object]) -> str:
@@ -84,7 +84,7 @@ class FleetSnapshot:
             gpu = f'{place},gpu="{it.gpu_index}"'
             verdicts[gpu] = _CATEGORY_CODES[it.card_category]
             confidences[gpu] = CONFIDENCE_CODES[it.card_confidence]
-            uuid = _quoted(it.uuid or f"{node.cluster}/{node.node}/{it.gpu_index}")
+            uuid = _quoted(ids.gpu_name(it.uuid, node.cluster, node.node, it.gpu_index))
             infos[f'{gpu},uuid="{uuid}"{labels(("gpu_model", "state"), (it.model, it.state))}'] = 1
             if it.card_busy is not None:
                 busy[gpu] = it.card_busy

@@ -31,6 +31,11 @@ def own_uuid(claimed: str, cluster: str, node: str) -> str:
     return f"{claimed}@{node}.{cluster}"
 
 
+def gpu_name(uuid: str | None, cluster: str, node: str, index: int) -> str:
+    """What answers call a card."""
+    return uuid or f"{cluster}/{node}/{index}"
+
+
 def claimed_uuid(uuid: str) -> str:
     return uuid.partition("@")[0]
 

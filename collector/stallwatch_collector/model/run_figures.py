@@ -3,6 +3,7 @@
 import math
 
 from stallwatch_collector.model.figures import money
+from stallwatch_proto.units import JOULES_PER_KWH
 
 
 def significant(value: float) -> str:
@@ -17,8 +18,8 @@ def format_latency(seconds: float) -> str:
 
 
 def format_energy(joules: float) -> str:
-    if joules >= 3.6e6:
-        return f"{significant(joules / 3.6e6)} kWh"
+    if joules >= JOULES_PER_KWH:
+        return f"{significant(joules / JOULES_PER_KWH)} kWh"
     return f"{significant(joules / 3600)} Wh" if joules >= 36 else f"{significant(joules)} J"
 
 

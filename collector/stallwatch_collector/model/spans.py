@@ -1,8 +1,13 @@
 """Half-open spans of milliseconds."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 Span = tuple[int, int]
+
+
+def extent(spans: Collection[Span]) -> Span:
+    """From the first start to the last end."""
+    return min(spans)[0], max(end for _, end in spans)
 
 
 def gaps(spans: Iterable[Span], since_ms: int, until_ms: int) -> list[Span]:

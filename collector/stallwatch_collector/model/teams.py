@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 from stallwatch_proto.errors import StallwatchError
-from stallwatch_proto.wire import MAX_NAME_LENGTH
+from stallwatch_proto.wire import is_name
 
 TOKEN_PREFIX = "swt_"  # Tells it from the collector's own tokens, also to secret scanners.
 ANY = "*"
@@ -21,7 +21,7 @@ def parse_grant(text: str, default_cluster: str = "") -> tuple[str, str]:
     """`CLUSTER/OWNER`. A cluster's name may hold slashes, as a cloud's ids do."""
     cluster, slash, owner = text.rpartition("/")
     pair = (cluster if slash else default_cluster).strip(), owner.strip()
-    if not all(0 < len(name) <= MAX_NAME_LENGTH and name.isprintable() for name in pair):
+    if not all(map(is_name, pair)):
         raise StallwatchError(f"{text[:80]!r} is not CLUSTER/OWNER, like default/vision")
     return pair
 

@@ -1,5 +1,6 @@
 """Which samples were the windows judged from?"""
 
+from stallwatch_collector.model import ids
 from stallwatch_collector.model.answers.windows import (
     GpuSamples,
     Page,
@@ -58,7 +59,7 @@ def _item(window: pb.Window, gpu: str | None) -> SampleItem:
             ],
         )
         for device in window.devices
-        for name in [device.uuid or f"{window.cluster}/{window.node}/{device.index}"]
+        for name in [ids.gpu_name(device.uuid, window.cluster, window.node, device.index)]
         if gpu in (None, name, str(device.index))
     ]
     workloads = [

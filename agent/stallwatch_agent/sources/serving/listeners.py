@@ -12,7 +12,7 @@ from typing import NamedTuple
 from stallwatch_agent.kernel.sockets import LISTEN, Endpoint, endpoint, network_namespace, tcp_rows
 from stallwatch_agent.sources.serving.programs import ServerProgram
 from stallwatch_agent.sources.waits.relatives import link
-from stallwatch_agent.sources.waits.rights import what_is_out_of_reach
+from stallwatch_agent.sources.waits.rights import why_forbidden
 from stallwatch_proto.serving.scrapes import UnreadableError
 
 
@@ -78,8 +78,7 @@ def find_listener(procfs: str, target: ClaimedServer) -> Listener:
 
 def _why_none(procfs: str, target: ClaimedServer, port: int, is_hidden: bool) -> UnreadableError:
     if is_hidden:
-        why = what_is_out_of_reach(procfs) or "a security module, such as AppArmor, forbids it"
-        return UnreadableError(f"cannot show that port {port} is its own: {why}")
+        return UnreadableError(f"cannot show that port {port} is its own: {why_forbidden(procfs)}")
     if target.port or target.program is None:
         return UnreadableError(f"port {port} belongs to another process")
     flag = target.program.engine.port_flag

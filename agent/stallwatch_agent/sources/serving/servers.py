@@ -106,8 +106,7 @@ class WatchedServers:
 
     def _is_due(self, workload: _WatchedWorkload, now: float) -> bool:
         waited, (shortest, longest) = now - workload.searched_at, _SEARCH_SECONDS
-        scope, table = workload.holder.scope, self._table
-        members = table.members(scope.group) if scope.group else table.tree(scope.root or 0)
+        members = self._table.within(workload.holder.scope)
         is_same = (workload.searched, workload.members) == (workload.holder, members)
         if is_same and waited < workload.gap_seconds:
             return False

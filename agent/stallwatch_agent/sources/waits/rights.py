@@ -32,11 +32,15 @@ def what_is_out_of_reach(procfs: str) -> str:
     return f"{lacks}, so it reads only the processes of user {os.geteuid()}"
 
 
+def why_forbidden(procfs: str) -> str:
+    return what_is_out_of_reach(procfs) or "a security module, such as AppArmor, forbids it"
+
+
 def why_unreadable(procfs: str, pid: int) -> str:
     try:
         Path(f"{procfs}/{pid}/task/{pid}/syscall").read_bytes()
     except PermissionError:
-        return what_is_out_of_reach(procfs) or "a security module, such as AppArmor, forbids it"
+        return why_forbidden(procfs)
     except OSError:
         if os.path.exists(f"{procfs}/{pid}/stat"):
             return "this kernel does not show what threads wait in"

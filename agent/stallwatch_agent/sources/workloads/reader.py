@@ -74,7 +74,7 @@ class WorkloadReader:
         table = self._table
         if workload.members_of != (wanted := (table.version, scope.group, scope.root)):
             workload.members_of = wanted
-            members = table.members(scope.group) if scope.group else table.tree(scope.root or 0)
+            members = table.within(scope)
             if members != workload.members:
                 workload.members = members
         if not workload.members:

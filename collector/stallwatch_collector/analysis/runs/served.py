@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from stallwatch_collector.analysis.serving.latencies import quantiles
+from stallwatch_collector.analysis.serving.latencies import usual_percentiles
 from stallwatch_collector.model.answers.run import Served, ServedLatency
 from stallwatch_collector.model.serving import Bucket, Server
 from stallwatch_proto.serving.engines import LATENCIES
@@ -75,7 +75,7 @@ class ServedAccount:
         if not (events := self._events[name]):
             return None
         buckets = [Bucket(*edges, count) for edges, count in self._buckets[name].items()]
-        p50, p95, p99 = quantiles(buckets, (0.5, 0.95, 0.99)) if buckets else (None, None, None)
+        p50, p95, p99 = usual_percentiles(buckets)
         return ServedLatency(
             events=events,
             mean_seconds=self._seconds[name] / events,

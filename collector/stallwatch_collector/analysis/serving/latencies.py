@@ -37,6 +37,11 @@ def quantiles(buckets: Sequence[Bucket], shares: Sequence[float]) -> list[float]
     return found
 
 
+def usual_percentiles(buckets: Sequence[Bucket] | None) -> Sequence[float | None]:
+    """p50, p95 and p99."""
+    return quantiles(buckets, (0.5, 0.95, 0.99)) if buckets else (None, None, None)
+
+
 def share_within(buckets: Sequence[Bucket], seconds: float) -> float:
     """What lies above a histogram's last bound may be any length, so it is never within."""
     within = sum(
@@ -59,8 +64,7 @@ def latency_fields(load: Load) -> dict[str, ServiceLatency | None]:
 def _latency(load: Load, name: str) -> ServiceLatency | None:
     if (events := load.sums.get(f"{name}_events")) is None:
         return None
-    buckets = load.buckets.get(name)
-    p50, p95, p99 = quantiles(buckets, (0.5, 0.95, 0.99)) if buckets else (None, None, None)
+    p50, p95, p99 = usual_percentiles(load.buckets.get(name))
     return ServiceLatency(
         p50=p50, p95=p95, p99=p99, mean=mean_seconds(load, name), events=round(events)
     )

@@ -9,7 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse
 from fastapi.routing import APIRoute
 
-from stallwatch_collector.model.errors import NotFoundError, StoreUnavailableError
+from stallwatch_collector.api.statuses import status_of
 from stallwatch_collector.model.links import CONSOLE
 from stallwatch_collector.render.console import assets
 from stallwatch_proto.errors import StallwatchError
@@ -38,13 +38,11 @@ def drawn(request: Request, template: str, status: int = 200, **values: Any) -> 
 
 
 def _problem(request: Request, error: Exception) -> HTMLResponse:
-    statuses = {StoreUnavailableError: 503, NotFoundError: 404}
-    status = next((code for kind, code in statuses.items() if isinstance(error, kind)), 400)
     cause = str(error)
     if isinstance(error, RequestValidationError):
         cause = "; ".join(f"{each['loc'][-1]}: {each['msg']}" for each in error.errors()[:5])
     template = "problem_part" if request.url.path.startswith(f"{CONSOLE}/part/") else "problem"
-    return drawn(request, template, status, title="This cannot be shown", cause=cause)
+    return drawn(request, template, status_of(error), title="This cannot be shown", cause=cause)
 
 
 class _ConsoleRoute(APIRoute):

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from stallwatch_collector.attribution import rules as counted
+from stallwatch_collector.attribution.stall_rules import PAGE_BYTES
 from stallwatch_collector.attribution.waits.reading import Explanation, loads_data
 from stallwatch_collector.attribution.waits.stalls import Stalls
 from stallwatch_collector.model.causes import Fix, Lever, most_speedup
@@ -11,7 +12,6 @@ from stallwatch_collector.model.means import Means, largest, reaches, total
 from stallwatch_collector.model.thresholds import Thresholds
 from stallwatch_proto.waits import Through, WaitKind
 
-_PAGE_BYTES = 4096
 _MOST_GROWTH = 4
 """Of one step, where what is really needed cannot be seen."""
 _ROUNDING_NOISE = 0.1
@@ -170,7 +170,7 @@ def _memory_limit(starved: Starved) -> Fix | None:
     refaults = starved.own.get("workload_refaults_per_second")
     if not limit or not refaults:
         return None
-    needed = min(limit + refaults * _PAGE_BYTES * starved.seconds, _MOST_GROWTH * limit)
+    needed = min(limit + refaults * PAGE_BYTES * starved.seconds, _MOST_GROWTH * limit)
     spare = starved.host.get("host_memory_available_bytes")
     available = limit + spare if spare is not None and limit + spare < needed else None
     speedup = round(most_speedup(starved.busy, starved.stalled), 2)

@@ -1,7 +1,6 @@
 """Queries a Prometheus server. No message from here holds a credential."""
 
 import os
-import ssl
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +11,7 @@ import numpy as np
 import tenacity
 
 from stallwatch_collector.model.arrays import Floats
+from stallwatch_proto.certificates import trusting
 from stallwatch_proto.errors import StallwatchError
 from stallwatch_proto.text import printable
 
@@ -94,10 +94,7 @@ class PrometheusServer:
             if not (access.tenant.isascii() and access.tenant.isprintable()):
                 raise StallwatchError("a tenant must be one line of printable ASCII")
             headers["X-Scope-OrgID"] = access.tenant.strip()
-        try:
-            verify = ssl.create_default_context(cafile=access.ca_file)
-        except ssl.SSLError:
-            raise StallwatchError(f"{access.ca_file}: this is not a PEM certificate") from None
+        verify = trusting(access.ca_file)
         self._http = httpx.Client(auth=basic, headers=headers, timeout=_TIMEOUT, verify=verify)
 
     def close(self) -> None:

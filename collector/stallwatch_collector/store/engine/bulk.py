@@ -115,12 +115,18 @@ def of_windows(
     connection: sa.Connection, table: sa.Table, keys: Sequence[WindowKey], query: sa.Select[Any]
 ) -> sa.Select[Any]:
     wanted = listed(connection, keys)
-    own = query.where(schema.same_window(wanted, table))
-    if is_postgres(connection):
-        # OFFSET keeps the planner from hashing a whole partition.
-        rows = own.correlate(wanted).offset(0).lateral()
-        own = sa.select(rows).select_from(wanted.join(rows, sa.true()))
-    return own
+    return for_each(connection, wanted, query.where(schema.same_window(wanted, table)))
+
+
+def for_each(
+    connection: sa.Connection, outer: sa.FromClause, query: sa.Select[Any]
+) -> sa.Select[Any]:
+    """Runs a query that refers to `outer` once for each of its rows, as SQLite does by itself."""
+    if not is_postgres(connection):
+        return query
+    # OFFSET keeps the planner from trading an index probe for each row for a scan of the table.
+    rows = query.correlate(outer).offset(0).lateral()
+    return sa.select(rows).select_from(outer.join(rows, sa.true()))
 
 
 def delete(connection: sa.Connection, table: sa.Table, keys: Sequence[Row]) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from stallwatch_collector.model import ids
 from stallwatch_collector.model.gpu_states import SIGNALS, GpuState, NodeWindow
 from stallwatch_collector.model.selection import Selection
 from stallwatch_collector.model.stored_windows import WindowRecord
@@ -20,6 +21,7 @@ from stallwatch_collector.store.read import filters
 from stallwatch_collector.store.read.gpu_models import GpuModels
 from stallwatch_collector.store.read.loading import load_windows
 from stallwatch_proto.units import HOUR_MS
+from stallwatch_proto.wire import MAX_WINDOW_MS
 
 _HOSTS, _HOLDERS = schema.host_windows, schema.workload_windows
 _WINDOW = [
@@ -27,7 +29,6 @@ _WINDOW = [
     *(schema.nodes.c.cluster, schema.nodes.c.name, _HOSTS.c.origin),
 ]
 _NAMED_HOSTS = _HOSTS.join(schema.nodes, schema.nodes.c.id == _HOSTS.c.node_id)
-_LONGEST_WINDOW_MS = HOUR_MS
 _CATEGORIES = {each.value: each for each in Category}
 _CONFIDENCES = {each.value: each for each in Confidence}
 
@@ -77,7 +78,7 @@ def windows_at_steps(
     query = (
         sa.select(*_WINDOW)
         .select_from(_NAMED_HOSTS)
-        .where(*filters.period(start, since_ms - _LONGEST_WINDOW_MS, selection.until_ms))
+        .where(*filters.period(start, since_ms - MAX_WINDOW_MS, selection.until_ms))
         .where((start + duration - 1) % step_ms < duration, start + duration > since_ms)
         .where(*_on_chosen_nodes(selection, _HOSTS.c.node_id + 0))
         .where(filters.finished(_HOSTS.c.import_id))
@@ -144,7 +145,7 @@ def read_gpu_states(
             GpuState(
                 window,
                 device_id,
-                uuid or f"{window.cluster}/{window.node}/{index}",
+                ids.gpu_name(uuid, window.cluster, window.node, index),
                 index,
                 model,
                 findings(found),
@@ -205,7 +206,4 @@ def _rows(
     )
     if device_ids is not None:
         query = query.where(bulk.among(connection, CARD.device_id, device_ids))
-    if bulk.is_postgres(connection):  # OFFSET keeps the planner from hashing whole partitions.
-        own = query.correlate(wanted).offset(0).lateral()
-        query = sa.select(own).select_from(wanted.join(own, sa.true()))
-    return connection.execute(query).all()
+    return connection.execute(bulk.for_each(connection, wanted, query)).all()

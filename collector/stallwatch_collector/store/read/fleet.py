@@ -15,7 +15,7 @@ from stallwatch_collector.store.engine.bulk import WindowKey
 from stallwatch_collector.store.engine.cards import CARD, CARDS, PART, PARTS
 from stallwatch_collector.store.engine.database import Database
 from stallwatch_collector.store.read.gpu_models import GpuModels
-from stallwatch_collector.store.read.loading import DUPLICATE_UUID
+from stallwatch_collector.store.read.loading import DUPLICATE_UUID, duplicate_uuids
 
 _HOSTS, _CARDS, _HOLDERS = schema.host_windows, schema.stored_cards, schema.workload_windows
 _IS_COUNTED = CARD.counted_ms > 0
@@ -62,7 +62,7 @@ def read_shares(database: Database, keys: Sequence[WindowKey]) -> list[Share]:
         cards = {
             id_: (uuid, shown(model)) for id_, uuid, model in connection.execute(devices).all()
         }
-        shared = set(connection.scalars(sa.select(schema.shared_uuids.c.uuid).distinct()))
+        shared = duplicate_uuids(connection)
 
     @cache
     def kinds(findings: str | None) -> tuple[str, ...]:

@@ -23,6 +23,10 @@ DUPLICATE_UUID = Finding(
 )
 
 
+def duplicate_uuids(connection: sa.Connection) -> set[str]:
+    return set(connection.scalars(sa.select(schema.shared_uuids.c.uuid).distinct()))
+
+
 def _signals(row: Any, names: list[str]) -> dict[str, float]:
     """Signals are a table's last columns."""
     values = row[-len(names) :]
@@ -51,7 +55,7 @@ def load_windows(connection: sa.Connection, keys: Sequence[bulk.WindowKey]) -> l
     advice: dict[int, str] = {id_: text for id_, text in connection.execute(schema.advice.select())}  # noqa: C416
 
     models = GpuModels(connection)
-    shared = set(connection.scalars(sa.select(schema.shared_uuids.c.uuid).distinct()))
+    shared = duplicate_uuids(connection)
 
     def verdict(row: Any, *more: Any, card: Verdict | None = None) -> Verdict:
         evidence = tuple(row.evidence.split("\n")) if row.evidence else ()
@@ -81,7 +85,7 @@ def load_windows(connection: sa.Connection, keys: Sequence[bulk.WindowKey]) -> l
         if row.counted_ms > 0 and (window := windows.get(row.window_id)):
             device = devices[row.device_id]
             records[row.window_id, row.position] = record = DeviceRecord(
-                device.uuid or f"{window.cluster}/{window.node}/{row.gpu_index}",
+                ids.gpu_name(device.uuid, window.cluster, window.node, row.gpu_index),
                 *(row.gpu_index, models.shown(device.gpu_model), row.state, row.counted_ms),
                 verdict(row, *_activity(row)),
                 [Finding(*pair) for pair in json.loads(row.findings)] if row.findings else [],

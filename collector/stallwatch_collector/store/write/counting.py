@@ -106,10 +106,8 @@ def _lock_coverage(
     if bulk.is_postgres(connection):
         lock = sa.select(devices.c.id).where(chosen).order_by(devices.c.id).with_for_update()
         connection.execute(sa.select(sa.func.count()).select_from(lock.subquery()))
-        # OFFSET keeps the planner from trading one index probe a device for a scan of all spans.
         own = table.select().where(table.c.device_id == devices.c.id, touching)
-        spans = own.correlate(devices).offset(0).lateral()
-        query = sa.select(spans).select_from(devices.join(spans, sa.true()))
+        query = bulk.for_each(connection, devices, own)
     else:
         # `+ 0` makes SQLite go from devices to spans, and not the other way.
         joined = devices.join(table, (table.c.device_id == devices.c.id + 0) & touching)

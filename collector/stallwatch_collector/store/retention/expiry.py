@@ -85,9 +85,17 @@ def _shrink(database: Database, max_bytes: int, now_ms: int) -> None:
         while used > max_bytes and _remove_oldest(database, tables, now_ms + DAY_MS, now_ms):
             expire_server_windows(database)
             used = read_size(database).used_bytes
-    if before > max_bytes:
-        with database.write() as connection:
-            expiry_progress.increment(connection, expiry_progress.EARLY_EXPIRIES)
+    if before <= max_bytes:
+        return
+    with database.write() as connection:
+        expiry_progress.increment(connection, expiry_progress.EARLY_EXPIRIES)
+    if used > max_bytes:
+        log.error(
+            "the database is over --max-size even without its samples and windows (%s of %s), so"
+            " none are kept and the live views are blind; raise --max-size or lower --keep-hours",
+            *map(format_bytes, (used, max_bytes)),
+        )
+    else:
         log.warning(
             "the database was over --max-size, so the oldest samples and windows went early"
             " (%s, now %s); the rollups are whole",

@@ -78,6 +78,16 @@ def test_the_size_cap_takes_the_oldest_samples_first_and_counts_it(database):
     assert one(database, "SELECT count(*) FROM gpu_verdicts") == 1200
 
 
+def test_a_cap_below_the_rollups_keeps_them_and_says_what_to_change(database, caplog):
+    ingest(database, held(START_MS, "train"))
+    expire(database, Retention(max_bytes=1000), START_MS + HOUR_MS)
+    assert one(database, "SELECT count(*) FROM gpu_verdicts") == 0
+    assert {"gpu_hours", "gpu_days"} <= set(kept(database))
+    [message] = [each.getMessage() for each in caplog.records if each.levelname == "ERROR"]
+    assert "even without its samples and windows" in message
+    assert "raise --max-size or lower --keep-hours" in message
+
+
 def test_an_owners_smallest_workloads_fold_into_other_and_their_names_go(database):
     ingest(database, held(START_MS - 5 * DAY_MS, "job24"))
     ingest(database, *(held(START_MS + n * 30_000, f"job{n}", seconds=n + 1) for n in range(25)))

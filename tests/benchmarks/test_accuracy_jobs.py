@@ -61,6 +61,11 @@ def test_a_function_counts_only_if_it_is_the_faulty_one(recorded):
     assert not any(measures(others, cases)[FUNCTION])
 
 
+def test_a_download_whose_thread_is_mostly_caught_awake_is_still_the_network():
+    cases = recording.load(RECORDINGS / "often-woken.jsonl.xz")
+    assert measures(ALL_JOBS, cases)[RIGHT] == [True] * 4
+
+
 def test_a_recording_holds_four_windows_of_every_job(recorded):
     jobs, cases = recorded
     assert len(jobs) >= 20

@@ -15,6 +15,7 @@ from stallwatch_collector.attribution.waits.fixes import Starved, work_out_fix
 from stallwatch_collector.attribution.waits.precedence import on_core, outranks
 from stallwatch_collector.attribution.waits.reading import Explanation, family, read_stalls
 from stallwatch_collector.attribution.waits.stalls import SHARE, Stalls, stalls
+from stallwatch_collector.attribution.waits.wakings import without_wakings
 from stallwatch_collector.model.causes import Cause, CodeLine, Frame, Wait
 from stallwatch_collector.model.inspection import Inspection, SeenLine
 from stallwatch_collector.model.means import Means
@@ -43,8 +44,8 @@ def with_waits(
     if busy is not None and busy >= limits.fed_utilization:
         return verdict._replace(cause=Cause(stack=stack)) if stack else verdict
     step = 0.0 if busy is None else busy
-    found = stalls(seen, step) if seen and seen.waits else None
     own, host = workload.readings.means, window.host.means
+    found = stalls(*without_wakings(seen, own, host), step) if seen and seen.waits else None
     reading = read_stalls(found, 1 - step, on_core(verdict, own), limits) if found else None
     if reading and family(reading.lead) is WaitKind.RUNNING:
         verdict = _if_it_ran_to_reclaim(verdict, own, host, busy, limits)

@@ -11,7 +11,7 @@ from functools import lru_cache
 from operator import attrgetter
 from typing import NamedTuple
 
-from stallwatch_collector.model.inspection import Inspection, SeenLine, SeenWait
+from stallwatch_collector.model.inspection import SeenLine, SeenWait
 from stallwatch_proto.waits import Through, WaitKind
 
 _STEP_NAMES = re.compile(r"step|sync|backward|forward|cuda|gpu|call_impl", re.IGNORECASE)
@@ -38,13 +38,13 @@ class Stalls(NamedTuple):
     code: list[SeenLine]
 
 
-def stalls(seen: Inspection, busy: float) -> Stalls:
-    ways = [_way(wait.kind, wait.through) for wait in seen.waits]
+def stalls(seen_waits: Sequence[SeenWait], seen_code: Sequence[SeenLine], busy: float) -> Stalls:
+    ways = [_way(wait.kind, wait.through) for wait in seen_waits]
     shares = _NO_TIME.copy()
-    for way, wait in zip(ways, seen.waits, strict=True):
+    for way, wait in zip(ways, seen_waits, strict=True):
         shares[way] += wait.share
     lines: defaultdict[str, list[SeenLine]] = defaultdict(list)
-    for line in seen.code:
+    for line in seen_code:
         lines[_way(line.kind, line.through)].append(line)
 
     step, in_step = _step(shares, lines, busy)
@@ -54,7 +54,7 @@ def stalls(seen: Inspection, busy: float) -> Stalls:
     scale = min(1.0, (1 - busy) / stalled) if stalled else 0.0
     waits = [
         SeenWait(wait.kind, wait.target, share, *wait[3:])
-        for way, wait in zip(ways, seen.waits, strict=True)
+        for way, wait in zip(ways, seen_waits, strict=True)
         if (share := wait.share * kept.get(way, 0.0) * scale) > 0
     ]
     dropped = {line[:3] for line in in_step}

@@ -225,3 +225,31 @@ def test_any_inspection_is_judged_and_its_figures_make_sense(busy, waits, code):
         assert sum(each.share for each in found.cause.waits) <= 1 - busy + 0.01
         assert all(0 < each.share <= 1 for each in found.cause.code)
         assert found.cause.fix is None or 1 <= found.cause.fix.speedup <= 20
+
+
+def downloading(through, stolen=0, **own):
+    """Seen running for twice as long as waiting, with the CPU time of a thread that only wakes."""
+    own = {"workload_cpu_cores": 0.08, "workload_cpu_wait_cores": 0.02} | own
+    waits = wait("running", 0.5, through), wait("reply", 0.2, through, target=PEER)
+    return verdict(0.3, *waits, wait("gpu", 0.3), host={"host_cpu_steal": stolen}, **own)
+
+
+@pytest.mark.parametrize("through", ["", "threads", "workers", "child"])
+def test_running_that_the_cpu_time_does_not_bear_out_belongs_to_the_transfer(through):
+    found = downloading(through)
+    assert found.category == "network"
+    assert [(w.kind, w.share) for w in found.cause.waits] == [("reply", 0.5), ("running", 0.2)]
+
+
+@pytest.mark.parametrize(
+    "counters",
+    [
+        {"workload_cpu_cores": 0.5},
+        {"workload_cpu_wait_cores": 0.4},
+        {"workload_cpu_throttled": 0.1},
+        {"stolen": 0.7},
+    ],
+)
+def test_running_stands_where_the_thread_ran_queued_or_was_stopped(counters):
+    found = downloading("threads", **counters)
+    assert {w.kind: w.share for w in found.cause.waits} == {"running": 0.5, "reply": 0.2}

@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import os
 import re
 import sqlite3
 import threading
@@ -190,7 +191,12 @@ class Database:
                 claim = sa.select(sa.func.pg_try_advisory_xact_lock(hashed_id(name)))
                 yield bool(connection.scalar(claim))
             return
-        with open(f"{self.file}.{name}.lock", "a") as lock:
+        try:
+            # Reading is enough, so the file serves whichever user's process made it.
+            descriptor = os.open(f"{self.file}.{name}.lock", os.O_RDONLY | os.O_CREAT, 0o644)
+        except OSError as error:
+            raise StallwatchError(f"{error.filename}: {error.strerror}") from None
+        with open(descriptor) as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
@@ -233,6 +239,8 @@ class Database:
             if connection and not trouble and isinstance(cause, ours):
                 raise
             reason = " ".join(str(cause).split()[:60])
+            if self.file and failures.lacks_room(cause, self.file):
+                reason, trouble = "its disk is full", WriteTrouble.FULL
             raise self._unavailable(reason, trouble or WriteTrouble.UNREACHABLE) from None
 
     def _unavailable(self, reason: str, trouble: WriteTrouble) -> StoreUnavailableError:

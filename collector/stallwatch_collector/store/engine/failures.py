@@ -1,12 +1,14 @@
 """What a driver's error means for the store."""
 
 import os
+import shutil
 import sqlite3
 from pathlib import Path
 
 from stallwatch_collector.model.errors import WriteTrouble
 
 _QUERY_CANCELED = "57014"
+_SHM_BYTES = 32_768
 _TROUBLES: dict[object, WriteTrouble] = {
     sqlite3.SQLITE_READONLY: WriteTrouble.READ_ONLY,
     sqlite3.SQLITE_FULL: WriteTrouble.FULL,
@@ -32,6 +34,12 @@ def trouble_of(error: BaseException) -> WriteTrouble | None:
 def is_read_only(file: Path) -> bool:
     """SQLite reports only an I/O error when that happens to a file that is open."""
     return os.access(file, os.R_OK) and not os.access(file, os.W_OK)
+
+
+def lacks_room(error: BaseException, file: Path) -> bool:
+    """SQLite reports only an I/O error when it has no room for the `-shm` file."""
+    is_io = _code(error) == sqlite3.SQLITE_IOERR
+    return is_io and file.exists() and shutil.disk_usage(file).free < _SHM_BYTES
 
 
 def is_over_time(error: BaseException) -> bool:

@@ -2,12 +2,15 @@
 
 import random
 
+import pytest
+
 from stallwatch_collector.accounting.usage import Dimension
 from stallwatch_collector.model.retention import Retention
 from stallwatch_collector.model.selection import Selection
 from stallwatch_collector.store.engine.database import Database
 from stallwatch_collector.store.read.usage import read_usage
 from stallwatch_collector.store.retention.expiry import expire, read_size
+from stallwatch_proto.errors import StallwatchError
 from stallwatch_proto.units import DAY_MS, HOUR_MS
 from tests.support.databases import import_windows, ingest
 from tests.support.stored import one, sql
@@ -86,6 +89,14 @@ def test_a_cap_below_the_rollups_keeps_them_and_says_what_to_change(database, ca
     [message] = [each.getMessage() for each in caplog.records if each.levelname == "ERROR"]
     assert "even without its samples and windows" in message
     assert "raise --max-size or lower --keep-hours" in message
+
+
+def test_a_lock_file_that_cannot_be_made_is_named(tmp_path):
+    (tmp_path / "s.db.expiry.lock").symlink_to(tmp_path / "gone" / "lock")
+    database = Database.open(f"sqlite:///{tmp_path}/s.db")
+    with pytest.raises(StallwatchError, match=r"s\.db\.expiry\.lock: No such file"):
+        expire(database, Retention(), START_MS)
+    database.close()
 
 
 def test_an_owners_smallest_workloads_fold_into_other_and_their_names_go(database):

@@ -15,7 +15,9 @@ import numpy as np
 from markupsafe import Markup, escape
 from matplotlib import dates
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import TightLayoutEngine
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 
@@ -46,12 +48,15 @@ def chart(draw: Callable[Concatenate[Axes, P], str]) -> Callable[P, Markup]:
             matplotlib.rc("svg", fonttype="none")
             matplotlib.rc("text", parse_math=False, color=INK)
             matplotlib.rc("font", size=8.5)
-            matplotlib.rc("axes", edgecolor=RULE, labelcolor=MUTED, axisbelow=True)
-            figure = Figure(figsize=(_HALF, 2.7), layout="tight")
+            # With no height given, each drawing measures the axes again to place a title.
+            matplotlib.rc("axes", edgecolor=RULE, labelcolor=MUTED, axisbelow=True, titley=1)
+            figure = Figure(figsize=(_HALF, 2.7), dpi=72)
+            FigureCanvasSVG(figure)
             axes = figure.subplots()
             axes.spines[["top", "right"]].set_visible(False)
             axes.tick_params(color=RULE, labelcolor=MUTED)
             description = draw(axes, *args, **kwargs)
+            TightLayoutEngine().execute(figure)  # As the figure's own, it would be drawn twice.
             unstamped = dict.fromkeys(("Creator", "Date", "Format", "Type"))
             figure.savefig(svg, format="svg", transparent=True, metadata=unstamped)
         text = svg.getvalue()

@@ -13,6 +13,7 @@ from stallwatch_proto.waits import WaitKind
 
 _TRANSFERS = (WaitKind.REPLY, WaitKind.FILE)
 _MARGIN = 0.1  # Looks are samples, and the counters follow only the busiest threads' queueing.
+_MOST_GAINED = 2  # Times what was seen of a transfer: a glimpse of one explains no stall.
 
 
 def without_wakings(
@@ -35,12 +36,13 @@ def without_wakings(
     if excess <= 0 or not woken:
         return seen.waits, seen.code
 
-    moved = min(1.0, excess / sum(woken.values()))
+    unfounded = min(1.0, excess / sum(woken.values()))
     factors: dict[tuple[str, str], float] = {}
     for route, share in woken.items():
-        factors[WaitKind.RUNNING, route] = 1 - moved
+        moved = min(unfounded * share, _MOST_GAINED * transferring[route])
+        factors[WaitKind.RUNNING, route] = 1 - moved / share
         for kind in _TRANSFERS:
-            factors[kind, route] = 1 + moved * share / transferring[route]
+            factors[kind, route] = 1 + moved / transferring[route]
     return (
         [it._replace(share=it.share * factors.get((it.kind, it.through), 1)) for it in seen.waits],
         [it._replace(share=it.share * factors.get((it.kind, it.through), 1)) for it in seen.code],

@@ -253,3 +253,10 @@ def test_running_that_the_cpu_time_does_not_bear_out_belongs_to_the_transfer(thr
 def test_running_stands_where_the_thread_ran_queued_or_was_stopped(counters):
     found = downloading("threads", **counters)
     assert {w.kind: w.share for w in found.cause.waits} == {"running": 0.5, "reply": 0.2}
+
+
+def test_a_transfer_that_was_hardly_seen_does_not_inherit_the_whole_stall():
+    waits = wait("running", 0.69, "workers"), wait("file", 0.01, "workers"), wait("gpu", 0.3)
+    found = verdict(0.3, *waits, host={"host_cpu_steal": 0}, workload_cpu_wait_cores=0.02)
+    assert found.category != "storage"
+    assert [(w.kind, w.share) for w in found.cause.waits] == [("running", 0.67)]
